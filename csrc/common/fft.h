@@ -1,0 +1,215 @@
+// An unnormalised FFT with the sign e^{+2 pi i k n / size}, for powers of two from 256.
+//
+// With L lanes and size = L * Q, output n = L j + l is a Q-point transform over j in lane l. One
+// pass of L-point transforms and transposes prepares its input; the rest needs no shuffles.
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <complex>
+#include <memory>
+#include <mutex>
+#include <numbers>
+#include <vector>
+
+#include "common/buffer.h"
+#include "common/complex.h"
+
+namespace pipeops {
+
+// In-register transform of Size <= 16 vectors, input in bit-reversed order.
+template <int Size, class T>
+PIPEOPS_INLINE void small_fft(ComplexVec<T>* values) {
+  if constexpr (Size > 1) {
+    small_fft<Size / 2>(values);
+    small_fft<Size / 2>(values + Size / 2);
+    unroll<Size / 2>([&](auto k) PIPEOPS_INLINE_LAMBDA {
+      constexpr double sine[] = {0, 0.38268343236508977, 0.70710678118654752, 0.92387953251128676, 1};
+      constexpr int sixteenths = k * 16 / Size;
+      const ComplexVec<T> even = values[k];
+      ComplexVec<T> odd = values[k + Size / 2];
+      if constexpr (sixteenths % 4 != 0) {
+        odd = odd * ComplexVec<T>{splat<T>(sine[4 - sixteenths % 4]), splat<T>(sine[sixteenths % 4])};
+      }
+      if constexpr (sixteenths >= 4) odd = odd.times_i();
+      values[k] = even + odd;
+      values[k + Size / 2] = even - odd;
+    });
+  }
+}
+
+constexpr int64_t reverse_bits(int64_t value, int64_t size) {
+  int64_t reversed = 0;
+  for (; size > 1; size /= 2, value /= 2) reversed = 2 * reversed + value % 2;
+  return reversed;
+}
+
+template <class T>
+class Fft {
+  using C = ComplexVec<T>;
+  static constexpr int L = kLanes<T>;
+
+ public:
+  // Large tables are rebuilt on each call rather than held for ever.
+  static std::shared_ptr<const Fft> of_size(int64_t size) {
+    constexpr int kLargestKept = 18;
+    const int bits = std::countr_zero(static_cast<uint64_t>(size));
+    if (bits > kLargestKept) return std::make_shared<Fft>(size);
+    static std::shared_ptr<const Fft> kept[kLargestKept + 1];
+    static std::once_flag made[kLargestKept + 1];
+    std::call_once(made[bits], [&] { kept[bits] = std::make_shared<Fft>(size); });
+    return kept[bits];
+  }
+
+  explicit Fft(int64_t size) : vectors_(size / L), lane_twiddles_(vectors_), slots_(vectors_ / L) {
+    const Roots root(size);
+    for (int64_t chunk = 0; chunk < vectors_ / L; ++chunk) {
+      slots_[chunk] = reverse_bits(chunk, vectors_ / L);
+      for (int l = 0; l < L; ++l) {
+        for (int lane = 0; lane < L; ++lane) {
+          const std::complex<double> twiddle = root((chunk * L + lane) * l);
+          lane_twiddles_[chunk * L + l].re[lane] = twiddle.real();
+          lane_twiddles_[chunk * L + l].im[lane] = twiddle.imag();
+        }
+      }
+    }
+    // The pass over `length` vectors finds its length / 4 entries from index length / 4.
+    pass_twiddles_.resize(vectors_ / 2);
+    for (int64_t length = vectors_; length > 8; length /= 4) {
+      for (int64_t j = 0; j < length / 4; ++j) {
+        for (int power = 1; power <= 3; ++power) {
+          pass_twiddles_[length / 4 + j].power[power - 1] = root(j * power * (size / length));
+        }
+      }
+    }
+  }
+
+  int64_t vectors() const { return vectors_; }
+
+  // Input vector (first + i) mod vectors() is the sum of source(i) over i in [0, count), and the
+  // rest is zero. So a narrow band costs less, and a band wider than the transform aliases.
+  template <class Source>
+  void run(int64_t first, int64_t count, Source source, C* __restrict out) const {
+    const int64_t chunks = vectors_ / L, mask = vectors_ - 1;
+    for (int64_t chunk = 0; chunk < chunks; ++chunk) {
+      C* const slot = out + slots_[chunk];
+      if (((chunk - first) & (chunks - 1)) >= count) {
+        unroll<L>([&](auto lane) PIPEOPS_INLINE_LAMBDA { slot[lane * chunks] = C{}; });
+        continue;
+      }
+      C values[L];
+      unroll<L>([&](auto m) PIPEOPS_INLINE_LAMBDA {
+        int64_t i = (chunk + m * chunks - first) & mask;
+        C value{};
+        if (i < count) {
+          value = source(i);
+          while ((i += vectors_) < count) [[unlikely]] value = value + source(i);
+        }
+        constexpr int reversed = reverse_bits(m, L);
+        values[reversed] = value;
+      });
+      small_fft<L>(values);
+      Vec<T> re[L], im[L];
+      unroll<L>([&](auto l) PIPEOPS_INLINE_LAMBDA {
+        const C value = l == 0 ? values[0] : values[l] * lane_twiddles_[chunk * L + l];
+        re[l] = value.re;
+        im[l] = value.im;
+      });
+      transpose(re);
+      unroll<L>([&](auto lane) PIPEOPS_INLINE_LAMBDA {
+        constexpr int reversed = reverse_bits(lane, L);
+        slot[reversed * chunks].re = re[lane];
+      });
+      transpose(im);
+      unroll<L>([&](auto lane) PIPEOPS_INLINE_LAMBDA {
+        constexpr int reversed = reverse_bits(lane, L);
+        slot[reversed * chunks].im = im[lane];
+      });
+    }
+    finish(out, vectors_);
+  }
+
+  template <class Source>
+  void run(Source source, C* out) const {
+    run(0, vectors_, source, out);
+  }
+
+ private:
+  // e^{2 pi i k / size} as a product from two short tables: sines would dominate a first call.
+  class Roots {
+   public:
+    explicit Roots(int64_t size) : shift_(std::countr_zero(static_cast<uint64_t>(size)) / 2) {
+      const double angle = 2 * std::numbers::pi / size;
+      for (int64_t k = 0; k < 1 << shift_; ++k) fine_.push_back(std::polar(1.0, angle * k));
+      for (int64_t k = 0; k < size; k += 1 << shift_) coarse_.push_back(std::polar(1.0, angle * k));
+    }
+    std::complex<double> operator()(int64_t k) const {
+      return coarse_[k >> shift_] * fine_[k & ((1 << shift_) - 1)];
+    }
+
+   private:
+    int shift_;
+    std::vector<std::complex<double>> fine_, coarse_;
+  };
+
+  struct PassTwiddles {
+    std::complex<T> power[3];
+  };
+
+  // Depth first above what fits in L1, pass by pass within it.
+  void finish(C* data, int64_t count) const {
+    constexpr int64_t kFitsL1 = 16384 / sizeof(C);
+    if (count > kFitsL1) {
+      for (int part = 0; part < 4; ++part) finish(data + part * (count / 4), count / 4);
+      return radix4_pass(data, count, count);
+    }
+    const bool odd_power = std::countr_zero(static_cast<uint64_t>(count)) % 2;
+    odd_power ? leaves<8>(data, count) : leaves<4>(data, count);
+    for (int64_t length = odd_power ? 32 : 16; length <= count; length *= 4) {
+      radix4_pass(data, count, length);
+    }
+  }
+
+  template <int Size>
+  static void leaves(C* data, int64_t count) {
+    for (C* leaf = data; leaf < data + count; leaf += Size) {
+      C values[Size];
+      unroll<Size>([&](auto i) PIPEOPS_INLINE_LAMBDA { values[i] = {leaf[i].re, leaf[i].im}; });
+      small_fft<Size>(values);
+      unroll<Size>([&](auto i) PIPEOPS_INLINE_LAMBDA {
+        leaf[i].re = values[i].re;
+        leaf[i].im = values[i].im;
+      });
+    }
+  }
+
+  void radix4_pass(C* data, int64_t count, int64_t length) const {
+    const int64_t quarter = length / 4;
+    const PassTwiddles* __restrict twiddles = &pass_twiddles_[quarter];
+    for (C* part = data; part < data + count; part += length) {
+      for (int64_t j = 0; j < quarter; ++j) {
+        const auto twiddle = [&](int power) PIPEOPS_INLINE_LAMBDA {
+          const std::complex<T>& value = twiddles[j].power[power - 1];
+          return C{splat(value.real()), splat(value.imag())};
+        };
+        C* const x = part + j;
+        const C a = x[0];
+        const C b = x[quarter] * twiddle(2);
+        const C c = x[2 * quarter] * twiddle(1);
+        const C d = x[3 * quarter] * twiddle(3);
+        const C sum = a + b, difference = a - b, odd_sum = c + d, odd_difference = (c - d).times_i();
+        x[0] = sum + odd_sum;
+        x[quarter] = difference + odd_difference;
+        x[2 * quarter] = sum - odd_sum;
+        x[3 * quarter] = difference - odd_difference;
+      }
+    }
+  }
+
+  int64_t vectors_;
+  Buffer<C> lane_twiddles_;
+  std::vector<int64_t> slots_;
+  std::vector<PassTwiddles> pass_twiddles_;
+};
+
+}  // namespace pipeops

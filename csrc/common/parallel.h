@@ -1,0 +1,60 @@
+// Threads, on the OpenMP runtime that torch has already loaded.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <exception>
+
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
+namespace pipeops {
+
+// Denormals are up to a hundred times slower on x86, and Gaussian tails and decays are full of them.
+class FlushDenormals {
+#ifdef __x86_64__
+ public:
+  FlushDenormals() { _mm_setcsr(saved_ | 0x8040); }
+  ~FlushDenormals() { _mm_setcsr(saved_); }
+
+ private:
+  unsigned saved_ = _mm_getcsr();
+#endif
+};
+
+// Runs make_worker() once on each thread, and worker(task) for every task in [0, tasks).
+// Threads take long runs of neighbouring tasks first and short ones last.
+template <class MakeWorker>
+void parallel_workers(int64_t tasks, int threads, MakeWorker make_worker) {
+  if (tasks <= 0) return;
+  std::atomic<int64_t> next = 0;
+  std::exception_ptr failure;
+  // The team keeps torch's size: changing it makes libgomp end and restart threads.
+#pragma omp parallel num_threads(threads) if (tasks > 1 && threads > 1)
+  if (next.load() < tasks) {
+    try {
+      [[maybe_unused]] const FlushDenormals flush;
+      auto worker = make_worker();
+      for (;;) {
+        const int64_t run = std::max<int64_t>(1, (tasks - next.load()) / (4 * threads));
+        const int64_t first = next.fetch_add(run);
+        if (first >= tasks) break;
+        for (int64_t task = first; task < std::min(first + run, tasks); ++task) worker(task);
+      }
+    } catch (...) {
+      next = tasks;
+#pragma omp critical
+      failure = std::current_exception();
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+template <class Body>
+void parallel_for(int64_t tasks, int threads, Body body) {
+  parallel_workers(tasks, threads, [&] { return body; });
+}
+
+}  // namespace pipeops

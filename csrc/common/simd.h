@@ -1,0 +1,172 @@
+// One SIMD type for every instruction set, on the vector extensions of GCC and Clang.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+#include <utility>
+
+#define PIPEOPS_INLINE [[gnu::always_inline]] inline
+#define PIPEOPS_INLINE_LAMBDA __attribute__((always_inline))
+
+namespace pipeops {
+
+template <class T, int Lanes>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(Lanes * sizeof(T))));
+};
+
+template <class T>
+constexpr int kLanes = PIPEOPS_VECTOR_BYTES / sizeof(T);
+
+template <class T>
+using Vec = typename VectorOf<T, kLanes<T>>::type;
+
+template <class V>
+using Scalar = std::remove_cvref_t<decltype(std::declval<V>()[0])>;
+
+// Calls body(0) ... body(Count - 1) with constants, so that arrays they index stay in registers.
+template <int Count, class Body>
+PIPEOPS_INLINE void unroll(Body body) {
+  [&]<int... I>(std::integer_sequence<int, I...>) PIPEOPS_INLINE_LAMBDA {
+    (body(std::integral_constant<int, I>{}), ...);
+  }(std::make_integer_sequence<int, Count>{});
+}
+
+template <class T>
+PIPEOPS_INLINE Vec<T> splat(T value) {
+  return value - Vec<T>{};
+}
+
+template <class T>
+PIPEOPS_INLINE Vec<T> load(const T* from) {
+  Vec<T> value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+template <class V>
+PIPEOPS_INLINE void store(Scalar<V>* to, V value) {
+  std::memcpy(to, &value, sizeof value);
+}
+
+// Up to a vector of strided elements; lanes from `count` on are zero.
+template <class T>
+PIPEOPS_INLINE Vec<T> load_some(const T* from, int64_t stride, int64_t count) {
+  if (stride == 1 && count >= kLanes<T>) return load(from);
+  Vec<T> value{};
+  unroll<kLanes<T>>([&](auto lane) PIPEOPS_INLINE_LAMBDA {
+    if (lane < count) value[int{lane}] = from[lane * stride];
+  });
+  return value;
+}
+
+template <class V>
+PIPEOPS_INLINE void store_some(Scalar<V>* to, int64_t stride, int64_t count, V value) {
+  constexpr int lanes = kLanes<Scalar<V>>;
+  if (stride == 1 && count >= lanes) return store(to, value);
+  unroll<lanes>([&](auto lane) PIPEOPS_INLINE_LAMBDA {
+    if (lane < count) to[lane * stride] = value[int{lane}];
+  });
+}
+
+// 0, 1, 2, ...
+template <class T>
+PIPEOPS_INLINE Vec<T> lane_numbers() {
+  Vec<T> numbers;
+  unroll<kLanes<T>>([&](auto lane) { numbers[int{lane}] = lane; });
+  return numbers;
+}
+
+// min and max return `value` when it is NaN.
+template <class V>
+PIPEOPS_INLINE V at_most(V value, V limit) {
+  return limit < value ? limit : value;
+}
+
+template <class V>
+PIPEOPS_INLINE V at_least(V value, V limit) {
+  return limit > value ? limit : value;
+}
+
+// Lane i of the result is lane pick(i) of the concatenation of a and b.
+template <class V, class Pick>
+PIPEOPS_INLINE V shuffle(V a, V b, Pick) {
+  return [&]<int... I>(std::integer_sequence<int, I...>) PIPEOPS_INLINE_LAMBDA {
+#ifdef __clang__
+    return __builtin_shufflevector(a, b, Pick{}(I)...);
+#else
+    return __builtin_shuffle(a, b, decltype(a < b){Pick{}(I)...});
+#endif
+  }(std::make_integer_sequence<int, kLanes<Scalar<V>>>{});
+}
+
+// Interleaves the lower (Half = 0) or upper halves of each run of Span lanes of a and b.
+template <int Half, int Span, class V>
+PIPEOPS_INLINE V zip(V a, V b) {
+  return shuffle(a, b, [](int i) {
+    return i / Span * Span + Half * Span / 2 + i % Span / 2 + i % 2 * kLanes<Scalar<V>>;
+  });
+}
+
+// The even (Parity = 0) or odd elements of the concatenation of a and b.
+template <int Parity, class V>
+PIPEOPS_INLINE V unzip(V a, V b) {
+  return shuffle(a, b, [](int i) { return 2 * i + Parity; });
+}
+
+template <int Distance = 1, class V>
+PIPEOPS_INLINE Scalar<V> sum_lanes(V value) {
+  if constexpr (Distance == kLanes<Scalar<V>>) {
+    return value[0];
+  } else {
+    return sum_lanes<2 * Distance>(value + shuffle(value, value, [](int i) { return i ^ Distance; }));
+  }
+}
+
+namespace detail {
+
+// Exchanges the off-diagonal blocks of Size lanes, for Size and every larger power of two.
+template <int Size, class V>
+PIPEOPS_INLINE void swap_blocks(V* rows) {
+  constexpr int lanes = kLanes<Scalar<V>>;
+  if constexpr (Size < lanes) {
+    unroll<lanes>([&](auto row) PIPEOPS_INLINE_LAMBDA {
+      if constexpr (!(row & Size)) {
+        const V a = rows[row], b = rows[row + Size];
+        rows[row] = shuffle(a, b, [](int i) { return i & Size ? kLanes<Scalar<V>> + i - Size : i; });
+        rows[row + Size] = shuffle(a, b, [](int i) { return i & Size ? kLanes<Scalar<V>> + i : i + Size; });
+      }
+    });
+    swap_blocks<2 * Size>(rows);
+  }
+}
+
+}  // namespace detail
+
+// Transposes a square of vectors: first inside 16-byte lanes, where shuffles are cheap.
+template <class V>
+PIPEOPS_INLINE void transpose(V* rows) {
+  constexpr int lanes = kLanes<Scalar<V>>;
+  constexpr int span = 16 / sizeof(Scalar<V>);
+  unroll<span / 2>([&](auto) PIPEOPS_INLINE_LAMBDA {
+    V zipped[lanes];
+    unroll<lanes>([&](auto row) PIPEOPS_INLINE_LAMBDA {
+      constexpr int source = row / span * span + row % span / 2;
+      zipped[row] = zip<row % 2, span>(rows[source], rows[source + span / 2]);
+    });
+    unroll<lanes>([&](auto row) PIPEOPS_INLINE_LAMBDA { rows[row] = zipped[row]; });
+  });
+  detail::swap_blocks<span>(rows);
+}
+
+// Lane i of the result is the sum of the lanes of rows[i]. Overwrites rows.
+template <class V>
+PIPEOPS_INLINE V sum_each(V* rows) {
+  transpose(rows);
+  V total = rows[0];
+  unroll<kLanes<Scalar<V>> - 1>([&](auto row) PIPEOPS_INLINE_LAMBDA { total += rows[row + 1]; });
+  return total;
+}
+
+}  // namespace pipeops

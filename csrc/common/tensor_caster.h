@@ -1,0 +1,56 @@
+// Lets pybind11 read a torch.Tensor as a View, without linking against torch.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+#include <type_traits>
+
+#include "common/view.h"
+
+namespace pipeops {
+
+template <class T>
+constexpr const char* kDtypeName = std::is_same_v<T, float>    ? "float32"
+                                   : std::is_same_v<T, double> ? "float64"
+                                                               : "int64";
+
+// Lives as long as the interpreter, so that a call makes no new strings.
+#define PIPEOPS_INTERNED(text)                                             \
+  [] {                                                                     \
+    static const pybind11::handle name = PyUnicode_InternFromString(text); \
+    return name;                                                           \
+  }()
+
+}  // namespace pipeops
+
+namespace pybind11::detail {
+
+// None becomes a view with no data, for optional tensors.
+template <class T, int Rank>
+struct type_caster<pipeops::View<T, Rank>> {
+  using View = pipeops::View<T, Rank>;
+  PYBIND11_TYPE_CASTER(View, const_name("torch.Tensor"));
+
+  bool load(handle tensor, bool) {
+    if (tensor.is_none()) return true;
+    static const handle dtype =
+        object(module_::import("torch").attr(pipeops::kDtypeName<std::remove_const_t<T>>))
+            .release();
+    if (tensor.attr(PIPEOPS_INTERNED("dtype")).ptr() != dtype.ptr()) return false;
+    if (!tensor.attr(PIPEOPS_INTERNED("is_cpu")).template cast<bool>()) return false;
+    const tuple shape = tensor.attr(PIPEOPS_INTERNED("shape"));
+    if (shape.size() != Rank) return false;
+    const tuple stride = tensor.attr(PIPEOPS_INTERNED("stride"))();
+    bool empty = false;
+    for (int axis = 0; axis < Rank; ++axis) {
+      value.shape[axis] = shape[axis].cast<int64_t>();
+      value.stride[axis] = stride[axis].cast<int64_t>();
+      empty |= value.shape[axis] == 0;
+    }
+    value.data = static_cast<T*>(PyLong_AsVoidPtr(tensor.attr(PIPEOPS_INTERNED("data_ptr"))().ptr()));
+    if (!value.data && !empty) throw value_error("a tensor has no storage; pass one that holds data");
+    return true;
+  }
+};
+
+}  // namespace pybind11::detail

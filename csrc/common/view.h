@@ -1,0 +1,34 @@
+// A tensor as the kernels see it: a pointer, a shape and strides counted in elements.
+#pragma once
+
+#include <cstdint>
+
+namespace pipeops {
+
+using std::int64_t;
+
+template <class T, int Rank>
+struct View {
+  T* data = nullptr;
+  int64_t shape[Rank] = {};
+  int64_t stride[Rank] = {};
+
+  // The address of an element; indices left out are zero.
+  template <class... Index>
+  constexpr T* at(Index... index) const {
+    int axis = 0;
+    int64_t offset = 0;
+    ((offset += static_cast<int64_t>(index) * stride[axis++]), ...);
+    return data + offset;
+  }
+};
+
+constexpr int64_t ceil_div(int64_t value, int64_t divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+constexpr int64_t round_up(int64_t value, int64_t multiple) {
+  return ceil_div(value, multiple) * multiple;
+}
+
+}  // namespace pipeops

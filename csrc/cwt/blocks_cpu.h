@@ -1,0 +1,202 @@
+// Overlap-save on the CPU: the steps that the transform and the scalogram share.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "common/fft.h"
+#include "common/parallel.h"
+#include "cwt/bank.h"
+
+namespace pipeops {
+
+// One block of one group: a unit of work.
+struct Block {
+  const Group* group;
+  int64_t first;   // its first output sample
+  int64_t offset;  // where its share of a signal's partial results starts
+
+  int64_t end() const { return first + group->step; }
+  int64_t input_start() const { return first - group->margin; }
+};
+
+// A bank's blocks and FFT tables, shared by all threads of a call.
+template <class T>
+class Schedule {
+ public:
+  // share(group) is how many partial results each of the group's blocks writes.
+  template <class Share>
+  Schedule(const Bank<T>& bank, Share share) : bank(bank) {
+    for (int64_t g = 0; g < bank.groups(); ++g) {
+      const Group& group = bank.group(g);
+      for (int64_t b = 0; b < group.blocks; ++b) {
+        blocks.push_back({&group, group.origin + b * group.step, partials_per_signal});
+        partials_per_signal += share(group);
+      }
+      largest = std::max(largest, group.size);
+      prepare(group.size);
+      for (int64_t f = group.first_filter; f < group.end_filter; ++f) {
+        prepare(group.size >> bank.filter(f).decimation);
+      }
+    }
+  }
+
+  const Fft<T>& fft(int64_t size) const { return *ffts_[bits(size)]; }
+
+  // Blocks write to partial results of their own, which merge(signal, part, partials) then adds up
+  // in a fixed order. So the answer does not depend on the threads.
+  template <class MakeWorker, class Merge>
+  void run(int64_t signals, int threads, MakeWorker make_worker, int64_t parts, Merge merge) const {
+    constexpr int64_t kPartialsAtOnce = 1 << 18;
+    const int64_t count = blocks.size();
+    const int64_t wave = std::min(
+        signals, std::max<int64_t>(ceil_div(4 * threads, count), kPartialsAtOnce / partials_per_signal));
+    const Buffer<T> partials(wave * partials_per_signal);
+    for (int64_t first = 0; first < signals; first += wave) {
+      const int64_t size = std::min(wave, signals - first);
+      parallel_workers(size * count, threads, [&] {
+        return [&, worker = make_worker()](int64_t task) mutable {
+          const Block& block = blocks[task % count];
+          worker(first + task / count, block,
+                 &partials[task / count * partials_per_signal + block.offset]);
+        };
+      });
+      parallel_for(size * parts, threads, [&](int64_t task) {
+        merge(first + task / parts, task % parts, &partials[task / parts * partials_per_signal]);
+      });
+    }
+  }
+
+  const Bank<T>& bank;
+  std::vector<Block> blocks;
+  int64_t partials_per_signal = 0;
+  int64_t largest = 0;
+
+ private:
+  static int bits(int64_t size) { return std::countr_zero(static_cast<uint64_t>(size)); }
+  void prepare(int64_t size) {
+    if (!ffts_[bits(size)]) ffts_[bits(size)] = Fft<T>::of_size(size);
+  }
+  std::array<std::shared_ptr<const Fft<T>>, 65> ffts_;
+};
+
+// One thread's transforms of a block. The FFT has one sign; the other comes from conjugating.
+template <class T>
+class BlockFilter {
+  using C = ComplexVec<T>;
+  static constexpr int L = kLanes<T>;
+
+ public:
+  explicit BlockFilter(const Schedule<T>& schedule) : schedule_(schedule) {}
+
+  void read(View<const T, 2> x, int64_t signal, const Block& block) {
+    const int64_t length = x.shape[1], start = block.input_start();
+    const bool reflect = schedule_.bank.reflect;
+    const auto samples = [&](int64_t vector) PIPEOPS_INLINE_LAMBDA {
+      const int64_t first = start + vector * L;
+      if (first >= 0 && first + L <= length) return C{load_some(x.at(signal, first), x.stride[1], L), {}};
+      if (!reflect && (first + L <= 0 || first >= length)) return C{};
+      return C{padded(x, signal, first, reflect), {}};
+    };
+    schedule_.fft(block.group->size).run(samples, vectors(spectrum_));
+  }
+
+  // The filter's output over the block last read, at every 2^decimation-th sample.
+  const C* apply(const Block& block, const Filter& filter) {
+    const int64_t first = filter.first_bin / L, mask = block.group->size / L - 1;
+    const Response response = response_of(filter);
+    const C* const spectrum = spectrum_.data();
+    const auto product = [=](int64_t i) PIPEOPS_INLINE_LAMBDA {
+      return spectrum[(first + i) & mask].conj() * response(i);
+    };
+    C* const out = vectors(work_);
+    schedule_.fft(block.group->size >> filter.decimation).run(first, filter.bins / L, product, out);
+    return out;
+  }
+
+  void start_gradient(const Block& block) {
+    std::fill_n(vectors(gradient_), block.group->size / L, C{});
+  }
+
+  // The adjoint of apply(), where grad(i) is the gradient of its i-th vector.
+  template <class Grad>
+  void add_gradient(const Block& block, const Filter& filter, Grad grad) {
+    const Fft<T>& fft = schedule_.fft(block.group->size >> filter.decimation);
+    C* const transformed = vectors(gradient_work_);
+    fft.run([&](int64_t i) PIPEOPS_INLINE_LAMBDA { return grad(i).conj(); }, transformed);
+    const int64_t first = filter.first_bin / L, mask = block.group->size / L - 1;
+    const Response response = response_of(filter);
+    for (int64_t i = 0; i < filter.bins / L; ++i) {
+      C& total = gradient_[(first + i) & mask];
+      total = total + transformed[(first + i) & (fft.vectors() - 1)] * response(i);
+    }
+  }
+
+  // The adjoint of read(), before padding is undone: one value for each sample of the block.
+  void finish_gradient(const Block& block, T* out) {
+    const Fft<T>& fft = schedule_.fft(block.group->size);
+    C* const samples = gradient_work_.data();
+    fft.run([&](int64_t i) PIPEOPS_INLINE_LAMBDA { return gradient_[i].conj(); }, samples);
+    for (int64_t i = 0; i < fft.vectors(); ++i) store(out + i * L, samples[i].re);
+  }
+
+ private:
+  struct Response {
+    const T *re, *im;
+    PIPEOPS_INLINE C operator()(int64_t i) const { return {load(re + i * L), load(im + i * L)}; }
+  };
+
+  Response response_of(const Filter& filter) const {
+    const T* const re = schedule_.bank.coefficients.at(filter.spectrum_offset);
+    return {re, re + filter.bins};
+  }
+
+  [[gnu::noinline]] static Vec<T> padded(View<const T, 2> x, int64_t signal, int64_t first,
+                                         bool reflect) {
+    const int64_t length = x.shape[1];
+    Vec<T> samples{};
+    for (int lane = 0; lane < L; ++lane) {
+      const int64_t position = reflect ? reflect_position(first + lane, length) : first + lane;
+      if (position >= 0 && position < length) samples[lane] = *x.at(signal, position);
+    }
+    return samples;
+  }
+
+  C* vectors(Buffer<C>& buffer) const { return buffer.reserve(schedule_.largest / L); }
+
+  const Schedule<T>& schedule_;
+  Buffer<C> spectrum_, work_, gradient_, gradient_work_;
+};
+
+// Overlap-add of the blocks' input gradients. make_worker() gives a function of
+// (BlockFilter&, signal, block) that calls add_gradient() for each of the block's filters.
+template <class T, class MakeWorker>
+void gather_gradient(const Bank<T>& bank, View<T, 2> grad_x, int threads, MakeWorker make_worker) {
+  const Schedule<T> schedule(bank, [](const Group& group) { return group.size; });
+  const auto make_block_worker = [&] {
+    return [filter = BlockFilter<T>(schedule), worker = make_worker()](
+               int64_t signal, const Block& block, T* partial) mutable {
+      filter.start_gradient(block);
+      worker(filter, signal, block);
+      filter.finish_gradient(block, partial);
+    };
+  };
+  const int64_t length = grad_x.shape[1];
+  const auto merge = [&](int64_t signal, int64_t, const T* partials) {
+    T* const out = grad_x.at(signal);
+    std::fill_n(out, length, T{0});
+    for (const Block& block : schedule.blocks) {
+      const int64_t start = block.input_start(), end = start + block.group->size;
+      const int64_t inside = std::clamp<int64_t>(0, start, end), past = std::clamp(length, start, end);
+      const T* const partial = partials + block.offset;
+      for (int64_t n = inside; n < past; ++n) out[n] += partial[n - start];
+      if (!bank.reflect) continue;
+      for (int64_t n = start; n < inside; ++n) out[reflect_position(n, length)] += partial[n - start];
+      for (int64_t n = past; n < end; ++n) out[reflect_position(n, length)] += partial[n - start];
+    }
+  };
+  schedule.run(grad_x.shape[0], threads, make_block_worker, 1, merge);
+}
+
+}  // namespace pipeops

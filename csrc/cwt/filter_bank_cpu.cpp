@@ -1,0 +1,104 @@
+#include "cwt/blocks_cpu.h"
+#include "cwt/cwt.h"
+
+namespace pipeops {
+namespace {
+
+// The output columns that fall in a block, and where they lie among a filter's samples.
+struct Columns {
+  int64_t first, count;
+  int64_t first_sample, sample_step;
+
+  Columns(const Block& block, const Filter& filter, int64_t hop, int64_t length)
+      : first(ceil_div(block.first, hop)),
+        count(ceil_div(std::min(block.end(), length), hop) - first),
+        first_sample((first * hop - block.input_start()) >> filter.decimation),
+        sample_step(hop >> filter.decimation) {}
+
+  // How many of them are whole vectors of neighbouring samples.
+  int64_t in_vectors(int lanes) const {
+    return sample_step == 1 && first_sample % lanes == 0 ? count / lanes * lanes : 0;
+  }
+};
+
+template <class T>
+void write_columns(const ComplexVec<T>* samples, const Columns& columns, bool complex, T* out) {
+  constexpr int L = kLanes<T>;
+  const int64_t whole = columns.in_vectors(L);
+  const ComplexVec<T>* const vectors = samples + columns.first_sample / L;
+  if (complex) {
+    for (int64_t i = 0; i < whole / L; ++i) vectors[i].store_pairs(out + 2 * L * i);
+  } else {
+    for (int64_t i = 0; i < whole / L; ++i) store(out + L * i, vectors[i].re);
+  }
+  for (int64_t i = whole; i < columns.count; ++i) {
+    const uint64_t n = columns.first_sample + i * columns.sample_step;
+    out[complex ? 2 * i : i] = samples[n / L].re[n % L];
+    if (complex) out[2 * i + 1] = samples[n / L].im[n % L];
+  }
+}
+
+template <class T>
+void read_columns(const T* from, const Columns& columns, int64_t size, ComplexVec<T>* samples) {
+  constexpr int L = kLanes<T>;
+  const int64_t whole = columns.in_vectors(L), first = columns.first_sample / L;
+  std::fill(samples, samples + first, ComplexVec<T>{});
+  for (int64_t i = 0; i < whole / L; ++i) {
+    samples[first + i] = ComplexVec<T>::load_pairs(from + 2 * L * i);
+  }
+  std::fill(samples + first + whole / L, samples + size / L, ComplexVec<T>{});
+  for (int64_t i = whole; i < columns.count; ++i) {
+    const uint64_t n = columns.first_sample + i * columns.sample_step;
+    samples[n / L].re[n % L] = from[2 * i];
+    samples[n / L].im[n % L] = from[2 * i + 1];
+  }
+}
+
+}  // namespace
+
+template <class T>
+void filter_bank(const Bank<T>& bank, View<const T, 2> x, int64_t hop, View<T, 4> out, int threads) {
+  const Schedule<T> schedule(bank, [](const Group&) { return 0; });
+  const int64_t blocks = schedule.blocks.size(), length = x.shape[1];
+  parallel_workers(x.shape[0] * blocks, threads, [&] {
+    return [&, transform = BlockFilter<T>(schedule)](int64_t task) mutable {
+      const int64_t signal = task / blocks;
+      const Block& block = schedule.blocks[task % blocks];
+      for (int64_t f = block.group->first_filter; f < block.group->end_filter; ++f) {
+        const Filter& filter = bank.filter(f);
+        const Columns columns(block, filter, hop, length);
+        if (columns.count == 0) return;
+        if (f == block.group->first_filter) transform.read(x, signal, block);
+        write_columns(transform.apply(block, filter), columns, out.shape[3] == 2,
+                      out.at(signal, filter.row, columns.first));
+      }
+    };
+  });
+}
+
+template <class T>
+void filter_bank_backward(const Bank<T>& bank, View<const T, 4> grad_out, int64_t hop,
+                          View<T, 2> grad_x, int threads) {
+  gather_gradient(bank, grad_x, threads, [&] {
+    return [&, buffer = Buffer<ComplexVec<T>>()](BlockFilter<T>& transform, int64_t signal,
+                                                 const Block& block) mutable {
+      ComplexVec<T>* const samples = buffer.reserve(block.group->size / kLanes<T>);
+      for (int64_t f = block.group->first_filter; f < block.group->end_filter; ++f) {
+        const Filter& filter = bank.filter(f);
+        const Columns columns(block, filter, hop, grad_x.shape[1]);
+        if (columns.count == 0) return;
+        read_columns(grad_out.at(signal, filter.row, columns.first), columns,
+                     block.group->size >> filter.decimation, samples);
+        transform.add_gradient(block, filter, [=](int64_t i) { return samples[i]; });
+      }
+    };
+  });
+}
+
+#define PIPEOPS_INSTANTIATE(T)                                                          \
+  template void filter_bank(const Bank<T>&, View<const T, 2>, int64_t, View<T, 4>, int); \
+  template void filter_bank_backward(const Bank<T>&, View<const T, 4>, int64_t, View<T, 2>, int);
+PIPEOPS_INSTANTIATE(float)
+PIPEOPS_INSTANTIATE(double)
+
+}  // namespace pipeops

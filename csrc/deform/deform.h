@@ -1,0 +1,37 @@
+// DCNv4's sampling in one dimension.
+#pragma once
+
+#include "common/view.h"
+
+namespace pipeops {
+
+template <class T>
+struct Sampling {
+  View<const T, 3> x;                 // (batch, channels, time)
+  View<const T, 4> offsets, weights;  // (batch, groups, taps, outputs)
+  int64_t stride, padding, dilation;
+  double offset_scale;
+
+  constexpr int64_t groups() const { return offsets.shape[1]; }
+  constexpr int64_t taps() const { return offsets.shape[2]; }
+  constexpr int64_t outputs() const { return offsets.shape[3]; }
+  constexpr int64_t group_channels() const { return x.shape[1] / groups(); }
+
+  // A position is centre(t) + shift(k, offset). They are kept apart, and the shift is computed in
+  // float64, so that its fraction is as fine at the end of a long signal as at the start.
+  constexpr int64_t middle() const { return dilation * (taps() - 1) / 2; }
+  constexpr int64_t centre(int64_t t) const { return t * stride - padding + middle(); }
+  template <class Real>
+  constexpr Real shift(int64_t k, Real offset) const {
+    return offset_scale * (static_cast<double>(k * dilation - middle()) + offset);
+  }
+};
+
+template <class T>
+void deform_sample(const Sampling<T>& sampling, View<T, 3> out, int threads);
+
+template <class T>
+void deform_sample_backward(const Sampling<T>& sampling, View<const T, 3> grad_out,
+                            View<T, 3> grad_x, View<T, 4> grad_offsets, View<T, 4> grad_weights, int threads);
+
+}  // namespace pipeops

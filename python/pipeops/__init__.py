@@ -1,0 +1,1 @@
+from pipeops.ops import *

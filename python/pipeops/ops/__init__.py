@@ -1,0 +1,18 @@
+"""The operators. They need only torch and NumPy."""
+
+from pipeops.ops._backend import backends, use_backend
+from pipeops.ops._extension import instruction_set, instruction_sets, use_instruction_set
+from pipeops.ops.cwt import cwt, icwt, scalogram
+from pipeops.ops.deform import deform_sample1d
+
+__all__ = [
+    "backends",
+    "cwt",
+    "deform_sample1d",
+    "icwt",
+    "instruction_set",
+    "instruction_sets",
+    "scalogram",
+    "use_backend",
+    "use_instruction_set",
+]

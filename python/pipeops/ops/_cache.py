@@ -1,0 +1,41 @@
+"""A cache bounded by memory, since one plan can be a kilobyte or a gigabyte."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import Generic, Protocol, TypeVar
+
+
+class _Sized(Protocol):
+    @property
+    def nbytes(self) -> int: ...
+
+
+Value = TypeVar("Value", bound=_Sized)
+
+
+class SizedCache(Generic[Value]):
+    """Remembers a function's latest results, up to a number of them and of their bytes."""
+
+    def __init__(self, make: Callable[..., Value], entries: int = 64, nbytes: int = 128 << 20):
+        self._make, self._entries, self._nbytes = make, entries, nbytes
+        self._values: OrderedDict[Hashable, Value] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def __call__(self, *key: Hashable) -> Value:
+        with self._lock:
+            value = self._values.pop(key, None)
+            if value is not None:
+                self._values[key] = value
+                return value
+        value = self._make(*key)
+        if value.nbytes <= self._nbytes:
+            with self._lock:
+                self._values[key] = value
+                while len(self._values) > self._entries or self.nbytes > self._nbytes:
+                    self._values.popitem(last=False)
+        return value
+
+    @property
+    def nbytes(self) -> int:
+        return sum(value.nbytes for value in self._values.values())

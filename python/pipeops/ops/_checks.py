@@ -1,0 +1,105 @@
+"""Argument checks. Each message gives the value, the rule and the remedy."""
+
+import math
+import numbers
+import operator
+from collections.abc import Collection
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
+
+
+def real_tensor(name: str, value: object) -> None:
+    if not isinstance(value, Tensor):
+        raise TypeError(
+            f"{name} is a {type(value).__name__}, but must be a tensor; "
+            f"pass torch.as_tensor({name})"
+        )
+    if value.dtype not in _FLOATS:
+        remedy = f"pass {name}.real" if value.is_complex() else f"pass {name}.float()"
+        raise TypeError(
+            f"{name} is {value.dtype}, but must be float16, bfloat16, float32 or float64; {remedy}"
+        )
+    if value.layout != torch.strided:
+        raise TypeError(f"{name} is {value.layout}, but must be dense; pass {name}.to_dense()")
+
+
+def time_axis(name: str, value: Tensor) -> None:
+    if value.ndim == 0 or value.shape[-1] == 0:
+        raise ValueError(
+            f"{name} has shape {tuple(value.shape)}, but its last axis is time and needs at least "
+            "one sample; pass a tensor of shape (..., T)"
+        )
+
+
+def rank(name: str, value: Tensor, axes: tuple[str, ...]) -> None:
+    if value.ndim != len(axes):
+        raise ValueError(
+            f"{name} has shape {tuple(value.shape)}, but needs {len(axes)} axes; "
+            f"reshape it to ({', '.join(axes)})"
+        )
+
+
+def same_device(first_name: str, first: Tensor, **others: Tensor) -> None:
+    for name, other in others.items():
+        if other.device != first.device:
+            raise ValueError(
+                f"{name} is on {other.device} and {first_name} on {first.device}, but they must "
+                f"share a device; pass {name}.to({first_name}.device)"
+            )
+
+
+def same_dtype(first_name: str, first: Tensor, **others: Tensor) -> None:
+    for name, other in others.items():
+        if other.dtype != first.dtype:
+            raise TypeError(
+                f"{name} is {other.dtype} and {first_name} is {first.dtype}, but they must match; "
+                f"pass {name}.to({first_name}.dtype)"
+            )
+
+
+def integer(name: str, value: Any, least: int = 1, most: int = 2**48) -> int:
+    """The value as an int within the limits."""
+    if type(value) is not int and not isinstance(value, torch.SymInt):
+        if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+            raise TypeError(f"{name} is {value!r}, but must be an integer; pass an int")
+        value = operator.index(value)
+    if value < least:
+        raise ValueError(f"{name} is {value}, but must be at least {least}; pass a larger one")
+    if value > most:
+        raise ValueError(f"{name} is {value}, but must be at most {most}; pass a smaller one")
+    return value
+
+
+def number(name: str, value: Any) -> float:
+    """The value as a float."""
+    if type(value) not in (float, int) and (
+        isinstance(value, bool) or not isinstance(value, numbers.Real)
+    ):
+        raise TypeError(f"{name} is {value!r}, but must be a real number; pass a float")
+    return float(value)
+
+
+def positive(name: str, value: Any) -> float:
+    """The value as a finite float above zero."""
+    value = number(name, value)
+    if not 0 < value < math.inf:
+        raise ValueError(f"{name} is {value}, but must be finite and above 0; pass a positive one")
+    return value
+
+
+def choice(name: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"{name} is {value!r}, which is not known; pass one of {listed}")
+
+
+def gradient(grad: Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> None:
+    if grad.shape != shape or grad.dtype != dtype:
+        raise ValueError(
+            f"grad is {grad.dtype} of shape {tuple(grad.shape)}, but the result was {dtype} of "
+            f"shape {tuple(shape)}; pass the result's gradient"
+        )

@@ -1,0 +1,74 @@
+"""Loads the compiled CPU kernels for the best instruction set."""
+
+import importlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType
+from typing import Any
+
+# torch comes first, so that the extension shares its OpenMP runtime.
+import torch
+
+# AVX-512 compiles but has not been run on hardware, so it is used only on request.
+_DEFAULTS = ("avx2", "baseline")
+
+
+def _load(name: str) -> ModuleType:
+    return importlib.import_module(f"pipeops._cpu_{name}")
+
+
+def instruction_sets() -> list[str]:
+    """The instruction sets that this machine can run the CPU kernels with."""
+    return _load("baseline").instruction_sets()
+
+
+def _load_supported(name: str) -> ModuleType:
+    if name not in instruction_sets():
+        raise ValueError(
+            f"instruction set {name!r} is not available on this CPU; "
+            f"choose one of {', '.join(instruction_sets())}"
+        )
+    return _load(name)
+
+
+load_error: str | None = None
+try:
+    _module = _load_supported(
+        os.environ.get("PIPEOPS_INSTRUCTION_SET")
+        or next(name for name in _DEFAULTS if name in instruction_sets())
+    )
+except ImportError as error:
+    load_error = str(error)
+
+
+def instruction_set() -> str | None:
+    """The instruction set in use, or None if the extension did not load."""
+    return None if load_error else _module.__name__.removeprefix("pipeops._cpu_")
+
+
+@contextmanager
+def use_instruction_set(name: str) -> Iterator[None]:
+    """Runs the CPU kernels of the whole process with one of ``instruction_sets()``."""
+    global _module
+    chosen = _load_supported(name)
+    previous, _module = _module, chosen
+    try:
+        yield
+    finally:
+        _module = previous
+
+
+def run(kernel: str, dtype: torch.dtype, *arguments: Any) -> None:
+    """Runs a kernel in float32 or float64, on torch's threads."""
+    if load_error:
+        raise RuntimeError(f"the CPU kernels did not load ({load_error}); reinstall pipeops")
+    kernels = _module.float64 if dtype == torch.float64 else _module.float32
+    getattr(kernels, kernel)(*arguments, torch.get_num_threads())
+
+
+def with_huge_pages(fresh: torch.Tensor) -> torch.Tensor:
+    """Asks for huge pages under an unwritten tensor: small ones can cost more than the kernel."""
+    if fresh.nbytes >= 4 << 20 and not load_error:
+        _module.advise_huge_pages(fresh.data_ptr(), fresh.nbytes)
+    return fresh

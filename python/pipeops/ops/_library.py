@@ -1,0 +1,57 @@
+"""Registers custom ops in the ``pipeops`` namespace."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_library = torch.library.Library("pipeops", "DEF")
+
+
+def _refuse_second_derivative(ctx: Any, *grads: Tensor) -> None:
+    raise NotImplementedError(
+        "this pipeops kernel has no second derivative; "
+        'run it under `with pipeops.use_backend("reference")` to get one'
+    )
+
+
+def define(
+    name: str,
+    kernel: Callable[..., Any],
+    fake: Callable[..., Any],
+    backward: Callable[..., Any] = _refuse_second_derivative,
+    save: Callable[..., None] | None = None,
+) -> Any:
+    """Defines an op from its kernel's signature, with its fake, autograd and autocast rules.
+
+    This is what ``torch.library.custom_op`` does, less a wrapper that imports the whole
+    compiler on the first call.
+    """
+    schema = torch.library.infer_schema(kernel, mutates_args=())
+    _library.define(name + schema, tags=[torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides])
+    _library.impl(name, kernel, "CPU")
+    op = getattr(torch.ops.pipeops, name).default
+    torch.library.register_fake(op, fake, lib=_library)
+    torch.library.register_autograd(op, backward, setup_context=save, lib=_library)
+    if not name.startswith("_"):
+        for device in ("cpu", "cuda"):
+            torch.library.register_autocast(op, device, torch.float32, lib=_library)
+    return op
+
+
+def autocast_inputs(*tensors: Tensor) -> tuple[Tensor, ...]:
+    """The ops' autocast rule, for the references: half types become float32."""
+    if torch.is_autocast_enabled(tensors[0].device.type):
+        return tuple(map(widened, tensors))
+    return tensors
+
+
+def compute_dtype(dtype: torch.dtype) -> torch.dtype:
+    """The real type that the kernels work in."""
+    return torch.float64 if dtype == torch.float64 else torch.float32
+
+
+def widened(tensor: Tensor) -> Tensor:
+    """The tensor in the type that the kernels work in."""
+    return tensor.float() if tensor.dtype in (torch.float16, torch.bfloat16) else tensor

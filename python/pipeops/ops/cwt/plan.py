@@ -1,0 +1,168 @@
+"""Plans a filter bank for overlap-save, as the tables that csrc/cwt/bank.h reads."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from pipeops.ops.cwt import pooling
+from pipeops.ops.cwt.filters import Filter
+
+_SMALLEST_FFT = 256
+_WIDEST_VECTOR = 16
+_TASKS = 8
+
+
+class Plan(NamedTuple):
+    groups: Tensor
+    filters: Tensor
+    coefficients: Tensor
+    reflect: bool
+
+    @property
+    def nbytes(self) -> int:
+        return self.filters.nbytes + self.coefficients.nbytes
+
+
+class _Row(NamedTuple):
+    row: int
+    filter: Filter
+    halvings: int  # how often its output rate may be halved
+
+
+class _Layout(NamedTuple):
+    cost: float
+    size: int
+    step: int
+    margin: int
+    origin: int
+    blocks: int
+
+
+class _Planner:
+    def __init__(self, length: int, reflect: bool, dtype: torch.dtype, pooled: bool):
+        self.length, self.reflect, self.dtype, self.pooled = length, reflect, dtype, pooled
+
+    def fft_cost(self, size: int) -> float:
+        """Roughly cycles: passes cost more once the data has left L1, and again past L2."""
+        doublings = math.log2(2 * size * self.dtype.itemsize)
+        spills = 1.5 * max(doublings - 14, 0) + 3 * max(doublings - 17, 0)
+        return 200 + size * (doublings + spills) / 6
+
+    def layouts(self, rows: Sequence[_Row]) -> Iterator[_Layout]:
+        """The ways to cut a signal into blocks for these filters."""
+        reach = max(row.filter.reach for row in rows)
+        counts = Counter(row.halvings for row in rows)
+        size = _SMALLEST_FFT
+        while True:
+            spacing = min(1 << max(counts), size // _SMALLEST_FFT)
+            alignment = max(_WIDEST_VECTOR, spacing) if self.pooled else _WIDEST_VECTOR * spacing
+            margin = _round_up(reach, alignment)
+            overhang = pooling.EDGE_REACH[self.dtype] * spacing if self.pooled and spacing > 1 else 0
+            span = _round_up(self.length + 2 * overhang, alignment)
+            # A lone block's zeros on the left wrap round to serve as those on its right.
+            whole = size >= span + (2 * margin if self.reflect else margin)
+            step = span if whole else size - 2 * margin
+            if step > 0:
+                blocks = -(-span // step)
+                cost = self.fft_cost(size) + sum(
+                    count * self.fft_cost(max(size >> halvings, _SMALLEST_FFT))
+                    for halvings, count in counts.items()
+                )
+                yield _Layout(blocks * cost, size, step, margin, -overhang, blocks)
+            if whole or size > 64 * (margin + _SMALLEST_FFT * 16):
+                return
+            size *= 2
+
+    def groups(self, rows: Sequence[_Row]) -> list[tuple[list[_Row], _Layout]]:
+        """Filters of like length, which share each block's forward transform; dearest first."""
+        classes = defaultdict(list)
+        for row in rows:
+            classes[int(2 * math.log2(row.filter.reach + _WIDEST_VECTOR))].append(row)
+        groups: list[tuple[list[_Row], _Layout]] = []
+        for _, members in sorted(classes.items(), reverse=True):
+            layout = min(self.layouts(members))
+            if groups:
+                joined = groups[-1][0] + members
+                joint = min(self.layouts(joined))
+                if joint.cost <= groups[-1][1].cost + layout.cost:
+                    groups[-1] = joined, joint
+                    continue
+            groups.append((members, layout))
+        # A block is one thread's work, so none may be much of the whole.
+        share = sum(layout.cost for _, layout in groups) / _TASKS
+        pieces = []
+        for members, layout in groups:
+            task = layout.cost / layout.blocks
+            count = math.ceil(task / max(share, 12 * self.fft_cost(layout.size)))
+            count = min(count, len(members))
+            cheaper = layout._replace(cost=layout.cost / count)
+            bounds = [len(members) * i // count for i in range(count + 1)]
+            pieces += [(members[bounds[i] : bounds[i + 1]], cheaper) for i in range(count)]
+        return sorted(pieces, key=lambda piece: -piece[1].cost / piece[1].blocks)
+
+
+def _round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
+def _aligned_band(filter: Filter, size: int) -> tuple[int, NDArray[np.float64]]:
+    """The first bin and (real, imaginary) response in whole vectors, with the FFT's 1 / size."""
+    first, response = filter.spectrum(size)
+    lead = first % _WIDEST_VECTOR
+    parts = np.zeros((2, _round_up(lead + len(response), _WIDEST_VECTOR)))
+    parts[0, lead : lead + len(response)] = response.real / size
+    parts[1, lead : lead + len(response)] = response.imag / size
+    return (first - lead) % size, parts
+
+
+def make_plan(
+    filters: Sequence[Filter],
+    length: int,
+    dtype: torch.dtype,
+    *,
+    reflect: bool = False,
+    hop: int = 1,
+    width: int | None = None,
+) -> Plan:
+    """A plan for every ``hop``-th output or, given a ``width``, for power pooled into columns."""
+    twos_in_hop = (hop & -hop).bit_length() - 1
+    rows = [
+        _Row(row, each, pooling.decimation(each.bandwidth, length // width) if width else twos_in_hop)
+        for row, each in enumerate(filters)
+    ]
+    tables: list[NDArray[np.floating]] = []
+    stored = 0
+
+    def store(table: NDArray[np.float64]) -> int:
+        nonlocal stored
+        tables.append(table.ravel().astype(f"f{dtype.itemsize}"))
+        stored += table.size
+        return stored - table.size
+
+    edges: dict[int, int] = {}
+    group_table, filter_table = [], []
+    for members, layout in _Planner(length, reflect, dtype, width is not None).groups(rows):
+        first = len(filter_table)
+        group_table.append([*layout[1:], first, first + len(members)])
+        for row in members:
+            halvings = min(row.halvings, int(math.log2(layout.size // _SMALLEST_FFT)))
+            if width and halvings and halvings not in edges:
+                edges[halvings] = store(pooling.edge_weights(halvings, dtype))
+            first_bin, parts = _aligned_band(row.filter, layout.size)
+            filter_table.append(
+                [row.row, first_bin, parts.shape[1], store(parts), halvings, edges.get(halvings, 0)]
+            )
+    # A clone, because torch aligns its memory to a cache line and NumPy does not.
+    coefficients = torch.from_numpy(np.concatenate(tables)).clone()
+    return Plan(
+        torch.from_numpy(np.array(group_table, np.int64)),
+        torch.from_numpy(np.array(filter_table, np.int64)),
+        coefficients,
+        reflect,
+    )

@@ -1,0 +1,176 @@
+"""``torch.ops.pipeops.cwt`` and ``scalogram``, with their backward ops."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pipeops.ops import _checks
+from pipeops.ops._cache import SizedCache
+from pipeops.ops._extension import run, with_huge_pages
+from pipeops.ops._library import compute_dtype, define, widened
+from pipeops.ops.cwt import checks
+from pipeops.ops.cwt.filters import morlet
+from pipeops.ops.cwt.plan import Plan, make_plan
+
+
+@SizedCache
+def _cached_plan(
+    length: int,
+    dtype: torch.dtype,
+    frequencies: tuple[float, ...],
+    sample_rate: float,
+    omega0: float,
+    norm: str,
+    padding: str,
+    hop: int,
+    width: int | None,
+) -> Plan:
+    # torch.ops can be called directly, so the public functions' checks are not enough.
+    checks.wavelet(sample_rate, omega0, norm)
+    checks.band(frequencies, sample_rate, omega0)
+    _checks.choice("padding", padding, checks.PADDINGS)
+    _checks.integer("hop", hop)
+    if width is not None:
+        checks.width(_checks.integer("width", width), length)
+    reflect = padding == "reflect"
+    filters = [morlet(f / sample_rate, omega0, norm, length, reflect, dtype) for f in frequencies]
+    return make_plan(filters, length, dtype, reflect=reflect, hop=hop, width=width)
+
+
+def _prepare(x: Tensor, frequencies: Sequence[float], *settings: Any) -> tuple[Plan, Tensor]:
+    """The plan, and ``x`` as (signals, time) in the kernels' type."""
+    _checks.real_tensor("x", x)
+    _checks.time_axis("x", x)
+    signals = widened(x).reshape(-1, x.shape[-1])
+    return _cached_plan(x.shape[-1], signals.dtype, tuple(frequencies), *settings), signals
+
+
+def _empty_transform(x: Tensor, frequencies: Sequence[float], *settings: Any) -> Tensor:
+    hop = settings[-1]
+    shape = (*x.shape[:-1], len(frequencies), (x.shape[-1] + hop - 1) // hop)
+    return x.new_empty(shape, dtype=compute_dtype(x.dtype).to_complex())
+
+
+def _empty_scalogram(x: Tensor, frequencies: Sequence[float], *settings: Any) -> Tensor:
+    width = settings[-1]
+    return x.new_empty((*x.shape[:-1], len(frequencies), width), dtype=compute_dtype(x.dtype))
+
+
+def _pairs(transform: Tensor) -> Tensor:
+    return torch.view_as_real(transform).view(-1, *transform.shape[-2:], 2)
+
+
+def _cwt(
+    x: Tensor,
+    frequencies: Sequence[float],
+    sample_rate: float,
+    omega0: float,
+    norm: str,
+    padding: str,
+    hop: int,
+) -> Tensor:
+    plan, signals = _prepare(x, frequencies, sample_rate, omega0, norm, padding, hop, None)
+    out = with_huge_pages(_empty_transform(x, frequencies, hop))
+    run("filter_bank", signals.dtype, plan, signals, hop, _pairs(out))
+    return out
+
+
+def _cwt_backward(
+    grad: Tensor,
+    length: int,
+    frequencies: Sequence[float],
+    sample_rate: float,
+    omega0: float,
+    norm: str,
+    padding: str,
+    hop: int,
+) -> Tensor:
+    grad_x = with_huge_pages(_empty_cwt_gradient(grad, _checks.integer("length", length)))
+    plan, signals = _prepare(grad_x, frequencies, sample_rate, omega0, norm, padding, hop, None)
+    shape = (*grad_x.shape[:-1], len(frequencies), -(-length // hop))
+    _checks.gradient(grad, shape, signals.dtype.to_complex())
+    run("filter_bank_backward", signals.dtype, plan, _pairs(grad.contiguous()), hop, signals)
+    return grad_x
+
+
+def _empty_cwt_gradient(grad: Tensor, length: int, *_: Any) -> Tensor:
+    return grad.new_empty((*grad.shape[:-2], length), dtype=grad.dtype.to_real())
+
+
+def _scalogram(
+    x: Tensor,
+    frequencies: Sequence[float],
+    sample_rate: float,
+    omega0: float,
+    norm: str,
+    padding: str,
+    width: int,
+) -> Tensor:
+    plan, signals = _prepare(x, frequencies, sample_rate, omega0, norm, padding, 1, width)
+    out = with_huge_pages(_empty_scalogram(x, frequencies, width))
+    run("scalogram", signals.dtype, plan, signals, out.view(-1, len(frequencies), width))
+    return out
+
+
+def _scalogram_backward(
+    grad: Tensor,
+    x: Tensor,
+    frequencies: Sequence[float],
+    sample_rate: float,
+    omega0: float,
+    norm: str,
+    padding: str,
+    width: int,
+) -> Tensor:
+    plan, signals = _prepare(x, frequencies, sample_rate, omega0, norm, padding, 1, width)
+    _checks.gradient(grad, (*x.shape[:-1], len(frequencies), width), signals.dtype)
+    grad_x = with_huge_pages(signals.new_empty(x.shape))
+    rows = grad.contiguous().view(-1, len(frequencies), width)
+    run("scalogram_backward", signals.dtype, plan, signals, rows, grad_x.view(signals.shape))
+    return grad_x.to(x.dtype)
+
+
+_NO_GRADIENTS = (None,) * 6
+
+
+def _save_cwt(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    x, *ctx.settings = inputs
+    ctx.length, ctx.dtype = x.shape[-1], x.dtype
+
+
+def _save_cwt_backward(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.settings = inputs[2:]
+
+
+def _save_scalogram(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    x, *ctx.settings = inputs
+    ctx.save_for_backward(x)
+
+
+cwt = define(
+    "cwt",
+    _cwt,
+    _empty_transform,
+    lambda ctx, grad: (cwt_backward(grad, ctx.length, *ctx.settings).to(ctx.dtype), *_NO_GRADIENTS),
+    _save_cwt,
+)
+# The transform is linear, so it is its own gradient's adjoint.
+cwt_backward: Any = define(
+    "_cwt_backward",
+    _cwt_backward,
+    _empty_cwt_gradient,
+    lambda ctx, grad: (cwt(grad, *ctx.settings), None, *_NO_GRADIENTS),
+    _save_cwt_backward,
+)
+scalogram = define(
+    "scalogram",
+    _scalogram,
+    _empty_scalogram,
+    lambda ctx, grad: (scalogram_backward(grad, *ctx.saved_tensors, *ctx.settings), *_NO_GRADIENTS),
+    _save_scalogram,
+)
+scalogram_backward = define(
+    "_scalogram_backward", _scalogram_backward, lambda grad, x, *_: x.new_empty(x.shape)
+)

@@ -1,0 +1,38 @@
+"""The sampling in plain torch."""
+
+import torch
+from torch import Tensor
+
+from pipeops.ops._library import autocast_inputs, widened
+from pipeops.ops.deform import checks
+
+
+def deform_sample1d(
+    x: Tensor,
+    offsets: Tensor,
+    weights: Tensor,
+    stride: int,
+    padding: int,
+    dilation: int,
+    offset_scale: float,
+) -> Tensor:
+    x, offsets, weights = autocast_inputs(x, offsets, weights)
+    checks.tensors(x, offsets, weights, stride, padding, dilation)
+    batch, channels, length = x.shape
+    _, groups, taps, outputs = offsets.shape
+    middle = dilation * (taps - 1) // 2
+    grid = torch.arange(taps, device=x.device)[:, None] * dilation - middle
+    shift = (offset_scale * (grid + offsets.double())).clamp(-(2.0**50), 2.0**50)
+    floor = shift.detach().nan_to_num(2.0**50).floor()
+    whole = floor.long() + torch.arange(outputs, device=x.device) * stride - padding + middle
+    padded = torch.nn.functional.pad(widened(x), (1, 1)).unflatten(1, (groups, channels // groups))
+    fraction = (shift - floor).to(padded.dtype)[:, :, None]
+
+    def samples(position: Tensor) -> Tensor:
+        index = (position.clamp(-1, length) + 1).flatten(2)[:, :, None]
+        gathered = padded.gather(3, index.expand(-1, -1, channels // groups, -1))
+        return gathered.unflatten(3, (taps, outputs))
+
+    taken = samples(whole) * (1 - fraction) + samples(whole + 1) * fraction
+    y = (taken * weights[:, :, None]).sum(3).reshape(batch, channels, outputs).to(x.dtype)
+    return y.mT.contiguous().mT if checks.is_channels_last(x) else y

@@ -1,0 +1,81 @@
+"""``torch.ops.pipeops.deform_sample1d``, with its backward op."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pipeops.ops import _checks
+from pipeops.ops._extension import run, with_huge_pages
+from pipeops.ops._library import compute_dtype, define, widened
+from pipeops.ops.deform import checks
+
+
+def _empty_in_order_of(x: Tensor, length: int, dtype: torch.dtype) -> Tensor:
+    order = (0, 2, 1) if checks.is_channels_last(x) else (0, 1, 2)
+    return torch.empty_permuted((*x.shape[:2], length), order, dtype=dtype, device=x.device)
+
+
+def _empty_output(x: Tensor, offsets: Tensor, *_: Any) -> Tensor:
+    return _empty_in_order_of(x, offsets.shape[-1], x.dtype)
+
+
+def _empty_gradients(x: Tensor, offsets: Tensor, dtype: torch.dtype) -> tuple[Tensor, ...]:
+    taps = (offsets.new_empty(offsets.shape, dtype=dtype) for _ in range(2))
+    return _empty_in_order_of(x, x.shape[2], dtype), *taps
+
+
+def _sampling(x: Tensor, offsets: Tensor, weights: Tensor, *settings: Any) -> tuple[Any, ...]:
+    """The members of ``Sampling`` in csrc/deform/deform.h, checked."""
+    checks.tensors(x, offsets, weights, *checks.geometry(*settings)[:3])
+    return widened(x), widened(offsets), widened(weights), *settings
+
+
+def _forward(
+    x: Tensor,
+    offsets: Tensor,
+    weights: Tensor,
+    stride: int,
+    padding: int,
+    dilation: int,
+    offset_scale: float,
+) -> Tensor:
+    sampling = _sampling(x, offsets, weights, stride, padding, dilation, offset_scale)
+    out = with_huge_pages(_empty_in_order_of(x, offsets.shape[3], compute_dtype(x.dtype)))
+    run("deform_sample", out.dtype, sampling, out)
+    return out.to(x.dtype)
+
+
+def _backward(
+    grad: Tensor,
+    x: Tensor,
+    offsets: Tensor,
+    weights: Tensor,
+    stride: int,
+    padding: int,
+    dilation: int,
+    offset_scale: float,
+) -> tuple[Tensor, Tensor, Tensor]:
+    sampling = _sampling(x, offsets, weights, stride, padding, dilation, offset_scale)
+    _checks.gradient(grad, (*x.shape[:2], offsets.shape[3]), x.dtype)
+    dtype = compute_dtype(x.dtype)
+    grad_x, grad_offsets, grad_weights = map(with_huge_pages, _empty_gradients(x, offsets, dtype))
+    run("deform_sample_backward", dtype, sampling, widened(grad), grad_x, grad_offsets, grad_weights)
+    return grad_x.to(x.dtype), grad_offsets.to(x.dtype), grad_weights.to(x.dtype)
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(*inputs[:3])
+    ctx.settings = inputs[3:]
+
+
+def _gradients(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    return *_backward_op(grad, *ctx.saved_tensors, *ctx.settings), None, None, None, None
+
+
+deform_sample1d = define("deform_sample1d", _forward, _empty_output, _gradients, _save)
+_backward_op = define(
+    "_deform_sample1d_backward",
+    _backward,
+    lambda grad, x, offsets, *_: _empty_gradients(x, offsets, x.dtype),
+)
