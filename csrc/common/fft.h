@@ -111,7 +111,7 @@ class Fft {
       small_fft<L>(values);
       Vec<T> re[L], im[L];
       unroll<L>([&](auto l) PIPEOPS_INLINE_LAMBDA {
-        const C value = l == 0 ? values[0] : values[l] * lane_twiddles_[chunk * L + l];
+        const C value = l == 0 ? values[0] : values[l] * lane_twiddles_[chunk * L + l].held();
         re[l] = value.re;
         im[l] = value.im;
       });
@@ -174,12 +174,9 @@ class Fft {
   static void leaves(C* data, int64_t count) {
     for (C* leaf = data; leaf < data + count; leaf += Size) {
       C values[Size];
-      unroll<Size>([&](auto i) PIPEOPS_INLINE_LAMBDA { values[i] = {leaf[i].re, leaf[i].im}; });
+      unroll<Size>([&](auto i) PIPEOPS_INLINE_LAMBDA { values[i] = leaf[i].held(); });
       small_fft<Size>(values);
-      unroll<Size>([&](auto i) PIPEOPS_INLINE_LAMBDA {
-        leaf[i].re = values[i].re;
-        leaf[i].im = values[i].im;
-      });
+      unroll<Size>([&](auto i) PIPEOPS_INLINE_LAMBDA { leaf[i] = values[i]; });
     }
   }
 
@@ -193,10 +190,10 @@ class Fft {
           return C{splat(value.real()), splat(value.imag())};
         };
         C* const x = part + j;
-        const C a = x[0];
-        const C b = x[quarter] * twiddle(2);
-        const C c = x[2 * quarter] * twiddle(1);
-        const C d = x[3 * quarter] * twiddle(3);
+        const C a = x[0].held();
+        const C b = x[quarter].held() * twiddle(2);
+        const C c = x[2 * quarter].held() * twiddle(1);
+        const C d = x[3 * quarter].held() * twiddle(3);
         const C sum = a + b, difference = a - b, odd_sum = c + d, odd_difference = (c - d).times_i();
         x[0] = sum + odd_sum;
         x[quarter] = difference + odd_difference;

@@ -8,6 +8,23 @@
 
 namespace pipeops {
 
+// Time steps whose channels are whole vectors.
+template <class T>
+struct Rows {
+  T* data;
+  int64_t stride;
+
+  PIPEOPS_INLINE T* at(int64_t row, int vector = 0) const {
+    return data + row * stride + vector * kLanes<T>;
+  }
+};
+
+// Rows far apart in memory defeat the hardware's prefetcher.
+template <int Width, class T>
+PIPEOPS_INLINE void prefetch_row(Rows<T> rows, int64_t row) {
+  for (int v = 0; v < Width; v += 64 / PIPEOPS_VECTOR_BYTES) __builtin_prefetch(rows.at(row, v));
+}
+
 template <class T>
 struct Region {
   T* data;
@@ -17,6 +34,10 @@ struct Region {
     return {data + time * time_stride, channels, channel_stride, time_stride};
   }
   bool channels_last() const { return channel_stride == 1 && time_stride != 1; }
+  template <int Width>
+  bool has_rows() const {
+    return channel_stride == 1 && channels == Width * kLanes<T>;
+  }
 };
 
 // Channels [first, first + count) of one signal of a (batch, channels, time) tensor.
@@ -25,64 +46,70 @@ Region<T> region_of(View<T, 3> tensor, int64_t signal, int64_t first, int64_t co
   return {tensor.at(signal, first), count, tensor.stride[1], tensor.stride[2]};
 }
 
-// Fills `steps` rows of `width` vectors. Lanes past the region's channels become zero.
-template <class T>
-PIPEOPS_INLINE void read_rows(Region<const T> from, int64_t steps, int64_t width, Vec<T>* __restrict rows) {
+// Fills `steps` rows of Width vectors. Lanes past the region's channels become zero.
+template <int Width, class T>
+void read_rows(Region<const T> from, int64_t steps, T* __restrict rows) {
   constexpr int L = kLanes<T>;
-  if (from.channels_last() && from.channels == width * L) {
-    for (int64_t t = 0; t < steps; ++t) {
-      for (int64_t v = 0; v < width; ++v) rows[t * width + v] = load(from.data + t * from.time_stride + v * L);
-    }
-    return;
-  }
-  for (int64_t v = 0; v < width; ++v) {
+  for (int v = 0; v < Width; ++v) {
     const T* const data = from.data + v * L * from.channel_stride;
     const int64_t channels = from.channels - v * L;
     int64_t t = 0;
     for (; from.time_stride == 1 && t + L <= steps; t += L) {
       Vec<T> square[L];
       unroll<L>([&](auto c) PIPEOPS_INLINE_LAMBDA {
-        square[c] = c < channels ? load(data + c * from.channel_stride + t) : Vec<T>{};
+        __builtin_prefetch(data + c * from.channel_stride + t + 64);
+        square[c] = c < channels ? in_register(load(data + c * from.channel_stride + t)) : Vec<T>{};
       });
       transpose(square);
-      unroll<L>([&](auto i) PIPEOPS_INLINE_LAMBDA { rows[(t + i) * width + v] = square[i]; });
+      unroll<L>([&](auto i) PIPEOPS_INLINE_LAMBDA { store(rows + ((t + i) * Width + v) * L, square[i]); });
     }
     for (; t < steps; ++t) {
-      rows[t * width + v] = load_some(data + t * from.time_stride, from.channel_stride, channels);
+      store(rows + (t * Width + v) * L, load_some(data + t * from.time_stride, from.channel_stride, channels));
     }
   }
 }
 
 // The reverse of read_rows, which adds to the region if Add.
-template <bool Add = false, class T>
-PIPEOPS_INLINE void write_rows(const Vec<T>* __restrict rows, int64_t steps, int64_t width, Region<T> to) {
+template <int Width, bool Add = false, class T>
+void write_rows(const T* __restrict rows, int64_t steps, Region<T> to) {
   constexpr int L = kLanes<T>;
   const auto put = [](T* at, int64_t stride, int64_t count, Vec<T> value) PIPEOPS_INLINE_LAMBDA {
     if constexpr (Add) value += load_some<T>(at, stride, count);
     store_some(at, stride, count, value);
   };
-  if (to.channels_last() && to.channels == width * L) {
-    for (int64_t t = 0; t < steps; ++t) {
-      for (int64_t v = 0; v < width; ++v) put(to.data + t * to.time_stride + v * L, 1, L, rows[t * width + v]);
-    }
-    return;
-  }
-  for (int64_t v = 0; v < width; ++v) {
+  for (int v = 0; v < Width; ++v) {
     T* const data = to.data + v * L * to.channel_stride;
     const int64_t channels = to.channels - v * L;
     int64_t t = 0;
     for (; to.time_stride == 1 && t + L <= steps; t += L) {
       Vec<T> square[L];
-      unroll<L>([&](auto i) PIPEOPS_INLINE_LAMBDA { square[i] = rows[(t + i) * width + v]; });
+      unroll<L>([&](auto i) PIPEOPS_INLINE_LAMBDA { square[i] = in_register(load(rows + ((t + i) * Width + v) * L)); });
       transpose(square);
       unroll<L>([&](auto c) PIPEOPS_INLINE_LAMBDA {
+        __builtin_prefetch(data + c * to.channel_stride + t + 64);
         if (c < channels) put(data + c * to.channel_stride + t, 1, L, square[c]);
       });
     }
     for (; t < steps; ++t) {
-      put(data + t * to.time_stride, to.channel_stride, channels, rows[t * width + v]);
+      put(data + t * to.time_stride, to.channel_stride, channels, load(rows + (t * Width + v) * L));
     }
   }
+}
+
+// A region as rows: in place if it has them, else copied to `staging`.
+template <int Width, class T>
+Rows<const T> as_rows(Region<const T> region, int64_t steps, T* staging) {
+  if (region.template has_rows<Width>()) return {region.data, region.time_stride};
+  read_rows<Width>(region, steps, staging);
+  return {staging, Width * kLanes<T>};
+}
+
+// Has fill(rows) write a region: in place if it has rows, else through `staging`.
+template <int Width, class T, class Fill>
+void fill_rows(Region<T> region, int64_t steps, T* staging, Fill fill) {
+  const bool in_place = region.template has_rows<Width>();
+  fill(in_place ? Rows<T>{region.data, region.time_stride} : Rows<T>{staging, Width * kLanes<T>});
+  if (!in_place) write_rows<Width>(staging, steps, region);
 }
 
 }  // namespace pipeops

@@ -54,6 +54,11 @@ PIPEOPS_INLINE void store(Scalar<V>* to, V value) {
 template <class T>
 PIPEOPS_INLINE Vec<T> load_some(const T* from, int64_t stride, int64_t count) {
   if (stride == 1 && count >= kLanes<T>) return load(from);
+  if (count >= kLanes<T>) {
+    return [&]<int... I>(std::integer_sequence<int, I...>) PIPEOPS_INLINE_LAMBDA {
+      return Vec<T>{from[I * stride]...};
+    }(std::make_integer_sequence<int, kLanes<T>>{});
+  }
   Vec<T> value{};
   unroll<kLanes<T>>([&](auto lane) PIPEOPS_INLINE_LAMBDA {
     if (lane < count) value[int{lane}] = from[lane * stride];
@@ -70,6 +75,15 @@ PIPEOPS_INLINE void store_some(Scalar<V>* to, int64_t stride, int64_t count, V v
   });
 }
 
+// Stops the compiler from loading a value again for each use, which makes loads the bottleneck.
+template <class V>
+PIPEOPS_INLINE V in_register(V value) {
+#ifdef __x86_64__
+  asm("" : "+v"(value));
+#endif
+  return value;
+}
+
 // 0, 1, 2, ...
 template <class T>
 PIPEOPS_INLINE Vec<T> lane_numbers() {
@@ -78,7 +92,7 @@ PIPEOPS_INLINE Vec<T> lane_numbers() {
   return numbers;
 }
 
-// min and max return `value` when it is NaN.
+// These two return `value` if either argument is NaN.
 template <class V>
 PIPEOPS_INLINE V at_most(V value, V limit) {
   return limit < value ? limit : value;
@@ -87,6 +101,15 @@ PIPEOPS_INLINE V at_most(V value, V limit) {
 template <class V>
 PIPEOPS_INLINE V at_least(V value, V limit) {
   return limit > value ? limit : value;
+}
+
+// For magnitudes under 2^22 in float32 and 2^51 in float64.
+template <class V>
+PIPEOPS_INLINE V floor(V value) {
+  using T = Scalar<V>;
+  constexpr T kRounder = sizeof(T) == 4 ? 0x1.8p23 : 0x1.8p52;
+  const V nearest = (value + kRounder) - kRounder;
+  return nearest - (nearest > value ? splat<T>(1) : V{});
 }
 
 // Lane i of the result is lane pick(i) of the concatenation of a and b.
@@ -142,6 +165,17 @@ PIPEOPS_INLINE void swap_blocks(V* rows) {
   }
 }
 
+// In each run of lanes: the even or odd blocks of a's run, then those of b's.
+template <int Parity, int Count, class V>
+PIPEOPS_INLINE V half_of(V a, V b) {
+  return shuffle(a, b, [](int i) {
+    const int span = 16 / sizeof(Scalar<V>);
+    const int run = Count <= span ? span : Count, block = Count <= span ? 1 : Count / 2;
+    const int within = i % (run / 2), from_b = i % run / (run / 2);
+    return from_b * kLanes<Scalar<V>> + i / run * run + (2 * (within / block) + Parity) * block + within % block;
+  });
+}
+
 }  // namespace detail
 
 // Transposes a square of vectors: first inside 16-byte lanes, where shuffles are cheap.
@@ -160,13 +194,16 @@ PIPEOPS_INLINE void transpose(V* rows) {
   detail::swap_blocks<span>(rows);
 }
 
-// Lane i of the result is the sum of the lanes of rows[i]. Overwrites rows.
-template <class V>
-PIPEOPS_INLINE V sum_each(V* rows) {
-  transpose(rows);
-  V total = rows[0];
-  unroll<kLanes<Scalar<V>> - 1>([&](auto row) PIPEOPS_INLINE_LAMBDA { total += rows[row + 1]; });
-  return total;
+// Lane i of the result is the sum of the lanes of rows[i]. Each step halves the rows by adding
+// neighbouring blocks of lanes: single lanes within 16 bytes, then blocks of 16 bytes and more.
+template <class V, int Count = kLanes<Scalar<V>>>
+PIPEOPS_INLINE V sum_each(const V* rows) {
+  if constexpr (Count == 1) {
+    return rows[0];
+  } else {
+    const V a = sum_each<V, Count / 2>(rows), b = sum_each<V, Count / 2>(rows + Count / 2);
+    return detail::half_of<0, Count>(a, b) + detail::half_of<1, Count>(a, b);
+  }
 }
 
 }  // namespace pipeops

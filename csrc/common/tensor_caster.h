@@ -25,26 +25,30 @@ constexpr const char* kDtypeName = std::is_same_v<T, float>    ? "float32"
 
 namespace pybind11::detail {
 
-// None becomes a view with no data, for optional tensors.
+// None becomes a view with no data, for optional tensors. A complex tensor gains a last axis
+// of two, as in torch.view_as_real.
 template <class T, int Rank>
 struct type_caster<pipeops::View<T, Rank>> {
   using View = pipeops::View<T, Rank>;
   PYBIND11_TYPE_CASTER(View, const_name("torch.Tensor"));
 
   bool load(handle tensor, bool) {
+    using Element = std::remove_const_t<T>;
     if (tensor.is_none()) return true;
-    static const handle dtype =
-        object(module_::import("torch").attr(pipeops::kDtypeName<std::remove_const_t<T>>))
-            .release();
-    if (tensor.attr(PIPEOPS_INTERNED("dtype")).ptr() != dtype.ptr()) return false;
+    static const handle real = object(module_::import("torch").attr(pipeops::kDtypeName<Element>)).release();
+    static const handle complex = std::is_floating_point_v<Element> ? real.attr("to_complex")().release() : handle();
+    const object dtype = tensor.attr(PIPEOPS_INTERNED("dtype"));
+    const bool pairs = dtype.ptr() == complex.ptr();
+    if (!pairs && dtype.ptr() != real.ptr()) return false;
     if (!tensor.attr(PIPEOPS_INTERNED("is_cpu")).template cast<bool>()) return false;
     const tuple shape = tensor.attr(PIPEOPS_INTERNED("shape"));
-    if (shape.size() != Rank) return false;
+    if (shape.size() + pairs != Rank) return false;
     const tuple stride = tensor.attr(PIPEOPS_INTERNED("stride"))();
     bool empty = false;
     for (int axis = 0; axis < Rank; ++axis) {
-      value.shape[axis] = shape[axis].cast<int64_t>();
-      value.stride[axis] = stride[axis].cast<int64_t>();
+      const bool within_pair = pairs && axis == Rank - 1;
+      value.shape[axis] = within_pair ? 2 : shape[axis].cast<int64_t>();
+      value.stride[axis] = within_pair ? 1 : stride[axis].cast<int64_t>() << pairs;
       empty |= value.shape[axis] == 0;
     }
     value.data = static_cast<T*>(PyLong_AsVoidPtr(tensor.attr(PIPEOPS_INTERNED("data_ptr"))().ptr()));

@@ -95,9 +95,9 @@ class BlockFilter {
     const bool reflect = schedule_.bank.reflect;
     const auto samples = [&](int64_t vector) PIPEOPS_INLINE_LAMBDA {
       const int64_t first = start + vector * L;
-      if (first >= 0 && first + L <= length) return C{load_some(x.at(signal, first), x.stride[1], L), {}};
+      if (first >= 0 && first + L <= length) return C{load_some(x.at(signal, first), x.stride[1], L), Vec<T>{}};
       if (!reflect && (first + L <= 0 || first >= length)) return C{};
-      return C{padded(x, signal, first, reflect), {}};
+      return C{padded(x, signal, first, reflect), Vec<T>{}};
     };
     schedule_.fft(block.group->size).run(samples, vectors(spectrum_));
   }

@@ -1,9 +1,17 @@
 // DCNv4's sampling in one dimension.
 #pragma once
 
+#include <cmath>
+
 #include "common/view.h"
 
 namespace pipeops {
+
+template <class T>
+struct Position {
+  int64_t whole;
+  T fraction;
+};
 
 template <class T>
 struct Sampling {
@@ -21,9 +29,18 @@ struct Sampling {
   // float64, so that its fraction is as fine at the end of a long signal as at the start.
   constexpr int64_t middle() const { return dilation * (taps() - 1) / 2; }
   constexpr int64_t centre(int64_t t) const { return t * stride - padding + middle(); }
+  constexpr int64_t grid(int64_t k) const { return k * dilation - middle(); }
   template <class Real>
   constexpr Real shift(int64_t k, Real offset) const {
-    return offset_scale * (static_cast<double>(k * dilation - middle()) + offset);
+    return offset_scale * (static_cast<double>(grid(k)) + offset);
+  }
+
+  // A huge or NaN offset lands outside the signal; NaN also stays in the fraction.
+  Position<T> position(int64_t k, int64_t t, double offset) const {
+    const double moved = shift(k, offset);
+    if (!(std::fabs(moved) < 0x1p50)) return {-2, static_cast<T>(moved == moved ? 0 : moved)};
+    const double whole = std::floor(moved);
+    return {centre(t) + static_cast<int64_t>(whole), static_cast<T>(moved - whole)};
   }
 };
 

@@ -5,6 +5,7 @@ namespace pipeops {
 namespace {
 
 constexpr int kWidest = 4;
+constexpr int kAhead = 32;
 
 // Calls body(width, first, count) over a group's channels, in strips of 4, 2 or 1 vectors.
 template <class T, class Body>
@@ -30,116 +31,123 @@ class Sampler {
         tile_(sampling),
         left_(sampling.taps() * kSteps),
         right_(sampling.taps() * kSteps),
-        out_rows_(kSteps * kWidest) {}
+        out_staging_(kSteps * kWidest * L) {}
+
+  // Comes before forward() or backward(). No tap reads past the sample that it returns.
+  int64_t locate(int64_t signal, int64_t group, int64_t first) {
+    tile_.locate(signal, group, first);
+    const T *__restrict weight = tile_.weight.data(), *__restrict fraction = tile_.fraction.data();
+    T *__restrict left = left_.data(), *__restrict right = right_.data();
+    const int64_t slots = s_.taps() * kSteps, steps = tile_.steps;
+    for (int64_t k = 0; k < slots; k += kSteps) {
+      for (int64_t i = k; i < k + steps; ++i) {
+        left[i] = weight[i] * (1 - fraction[i]);
+        right[i] = weight[i] * fraction[i];
+      }
+    }
+    return tile_.end_sample();
+  }
 
   void forward(int64_t signal, int64_t group, int64_t first, View<T, 3> out) {
-    locate(signal, group, first);
     for_each_strip(s_, group, [&](auto width, int64_t channel, int64_t count) {
-      tile_.template read<width>(region_of(s_.x, signal, channel, count), x_rows_.data());
-      s_.taps() == 3 ? interpolate<width, 3>() : interpolate<width, 0>();
-      write_rows(out_rows_.data(), tile_.steps(), width, region_of(out, signal, channel, count).from(first));
+      const Rows<const T> x = tile_.template read<width>(region_of(s_.x, signal, channel, count), x_staging_);
+      fill_rows<width>(region_of(out, signal, channel, count).from(first), tile_.steps, out_staging_.data(),
+                       [&](Rows<T> rows) {
+        s_.taps() == 3 ? interpolate<width, 3>(x, rows) : interpolate<width, 0>(x, rows);
+      });
     });
   }
 
   void backward(int64_t signal, int64_t group, int64_t first, View<const T, 3> grad_out,
                 View<T, 3> grad_x, View<T, 4> grad_offsets, View<T, 4> grad_weights) {
-    locate(signal, group, first);
     const int64_t slots = s_.taps() * kSteps;
-    grad_rows_.reserve(tile_.rows() * kWidest);
-    std::fill_n(left_dots_.reserve(slots), slots, T{0});
-    std::fill_n(slope_dots_.reserve(slots), slots, T{0});
+    left_dots_.reserve(slots);
+    slope_dots_.reserve(slots);
     for_each_strip(s_, group, [&](auto width, int64_t channel, int64_t count) {
-      tile_.template read<width>(region_of(s_.x, signal, channel, count), x_rows_.data());
-      read_rows(region_of(grad_out, signal, channel, count).from(first), tile_.steps(), width,
-                out_rows_.data());
-      add_dots<width>();
-      scatter<width>();
-      tile_.template add<width>(grad_rows_.data(), region_of(grad_x, signal, channel, count));
+      const Rows<const T> grad = as_rows<width>(region_of(grad_out, signal, channel, count).from(first),
+                                                tile_.steps, out_staging_.data());
+      add_dots<width>(tile_.template read<width>(region_of(s_.x, signal, channel, count), x_staging_), grad,
+                      channel == group * s_.group_channels());
+      tile_.template add<width>(region_of(grad_x, signal, channel, count), x_staging_,
+                                [&](Rows<T> rows) { scatter<width>(grad, rows); });
     });
+    const int64_t steps = tile_.steps;
     for (int64_t k = 0; k < s_.taps(); ++k) {
-      for (int64_t t = 0, i = k * kSteps; t < tile_.steps(); t += L, i += L) {
+      T *const weights = grad_weights.at(signal, group, k, first), *const offsets = grad_offsets.at(signal, group, k, first);
+      for (int64_t t = 0, i = k * kSteps; t < steps; t += L, i += L) {
         const Vec<T> slope = load(&slope_dots_[i]);
-        store_some(grad_weights.at(signal, group, k, first + t), 1, tile_.steps() - t,
-                   load(&left_dots_[i]) + load(tile_.fraction() + i) * slope);
-        store_some(grad_offsets.at(signal, group, k, first + t), 1, tile_.steps() - t,
-                   load(tile_.weight() + i) * slope * T(s_.offset_scale));
+        store_some(weights + t, 1, steps - t, load(&left_dots_[i]) + load(&tile_.fraction[i]) * slope);
+        store_some(offsets + t, 1, steps - t, load(&tile_.weight[i]) * slope * T(s_.offset_scale));
       }
     }
   }
 
  private:
-  void locate(int64_t signal, int64_t group, int64_t first) {
-    tile_.locate(signal, group, first);
-    x_rows_.reserve(tile_.rows() * kWidest);
-    for (int64_t k = 0; k < s_.taps(); ++k) {
-      for (int64_t i = k * kSteps; i < k * kSteps + tile_.steps(); i += L) {
-        const Vec<T> weight = load(tile_.weight() + i), fraction = load(tile_.fraction() + i);
-        store(&left_[i], weight * (1 - fraction));
-        store(&right_[i], weight * fraction);
-      }
-    }
-  }
-
   // Taps is the number of taps, or 0 if it is known only at run time.
   template <int Width, int Taps>
-  void interpolate() {
-    const int64_t slots = (Taps ? Taps : s_.taps()) * kSteps, steps = tile_.steps();
-    const Vec<T>* __restrict x = x_rows_.data();
-    const T *__restrict left = left_.data(), *__restrict right = right_.data();
-    const int32_t* __restrict row = tile_.row();
-    Vec<T>* __restrict out = out_rows_.data();
+  void interpolate(Rows<const T> x, Rows<T> out) const {
+    const int64_t slots = (Taps ? Taps : s_.taps()) * kSteps, steps = tile_.steps;
+    const T *const left = left_.data(), *const right = right_.data();
+    const int32_t* const row = tile_.row.data();
     for (int64_t t = 0; t < steps; ++t) {
-      Vec<T> total[Width] = {};
+      prefetch_row<Width>(x, t + kAhead);
+      prefetch_row<Width>(out, t + kAhead);
+      Vec<T> lefts[Width] = {}, rights[Width] = {};
       for (int64_t k = 0; k < slots; k += kSteps) {
-        const Vec<T>* const pair = x + int64_t{row[k + t]} * Width;
+        const T* const pair = x.at(row[k + t]);
         unroll<Width>([&](auto v) PIPEOPS_INLINE_LAMBDA {
-          total[v] += left[k + t] * pair[v];
-          total[v] += right[k + t] * pair[Width + v];
+          lefts[v] += left[k + t] * load(pair + v * L);
+          rights[v] += right[k + t] * load(pair + x.stride + v * L);
         });
       }
-      unroll<Width>([&](auto v) PIPEOPS_INLINE_LAMBDA { out[t * Width + v] = total[v]; });
+      unroll<Width>([&](auto v) PIPEOPS_INLINE_LAMBDA { store(out.at(t, v), lefts[v] + rights[v]); });
     }
   }
 
-  // Over the strip's channels: the output's gradient times each tap's left sample, and its slope.
+  // Over a strip's channels: the output's gradient times each tap's left sample, and its slope.
   template <int Width>
-  void add_dots() {
-    const int64_t steps = tile_.steps();
-    for (int64_t k = 0; k < s_.taps(); ++k) {
-      for (int64_t first = 0; first < steps; first += L) {
-        Vec<T> lefts[L] = {}, slopes[L] = {};
+  void add_dots(Rows<const T> x, Rows<const T> grad, bool first_strip) {
+    const int64_t slots = s_.taps() * kSteps, steps = tile_.steps;
+    const int32_t* const row = tile_.row.data();
+    for (int64_t first = 0; first < steps; first += L) {
+      for (int64_t k = 0; k < slots; k += kSteps) {
+        Vec<T> lefts[L], slopes[L];
         unroll<L>([&](auto lane) PIPEOPS_INLINE_LAMBDA {
           const int64_t t = std::min(first + lane, steps - 1);
-          const Vec<T>* const pair = &x_rows_[int64_t{tile_.row()[k * kSteps + t]} * Width];
+          const T* const pair = x.at(row[k + t]);
+          if (k == 0) {
+ prefetch_row<Width>(x, t + kAhead);
+ prefetch_row<Width>(grad, t + kAhead);}
           unroll<Width>([&](auto v) PIPEOPS_INLINE_LAMBDA {
-            lefts[lane] += out_rows_[t * Width + v] * pair[v];
-            slopes[lane] += out_rows_[t * Width + v] * (pair[Width + v] - pair[v]);
+            const Vec<T> by = in_register(load(grad.at(t, v))), left = in_register(load(pair + v * L));
+            const Vec<T> slope = load(pair + x.stride + v * L) - left;
+            lefts[lane] = v == 0 ? by * left : lefts[lane] + by * left;
+            slopes[lane] = v == 0 ? by * slope : slopes[lane] + by * slope;
           });
         });
-        const int64_t i = k * kSteps + first;
-        store(&left_dots_[i], load(&left_dots_[i]) + sum_each(lefts));
-        store(&slope_dots_[i], load(&slope_dots_[i]) + sum_each(slopes));
+        T *const left = &left_dots_[k + first], *const slope = &slope_dots_[k + first];
+        store(left, sum_each(lefts) + (first_strip ? Vec<T>{} : load(left)));
+        store(slope, sum_each(slopes) + (first_strip ? Vec<T>{} : load(slope)));
       }
     }
   }
 
   template <int Width>
-  void scatter() {
-    Vec<T>* __restrict rows = grad_rows_.data();
-    const Vec<T>* __restrict grad = out_rows_.data();
-    const T *__restrict left = left_.data(), *__restrict right = right_.data();
-    const int32_t* __restrict row = tile_.row();
-    std::fill_n(rows, tile_.rows() * Width, Vec<T>{});
-    const int64_t slots = s_.taps() * kSteps, steps = tile_.steps();
+  void scatter(Rows<const T> grad, Rows<T> rows) const {
+    const int64_t slots = s_.taps() * kSteps, steps = tile_.steps;
+    const T *const left = left_.data(), *const right = right_.data();
+    const int32_t* const row = tile_.row.data();
     for (int64_t k = 0; k < slots; k += kSteps) {
       // Neighbouring outputs hit the same rows; visiting them apart avoids waiting on stores.
-      for (int64_t phase = 0; phase < 8; ++phase) {
-        for (int64_t t = phase; t < steps; t += 8) {
-          Vec<T>* const pair = rows + int64_t{row[k + t]} * Width;
+      for (int64_t phase = 0; phase < 9; ++phase) {
+        for (int64_t t = phase; t < steps; t += 9) {
+          T* const pair = rows.at(row[k + t]);
           const T left_weight = left[k + t], right_weight = right[k + t];
           unroll<Width>([&](auto v) PIPEOPS_INLINE_LAMBDA {
-            pair[v] += left_weight * grad[t * Width + v];
-            pair[Width + v] += right_weight * grad[t * Width + v];
+            const Vec<T> by = load(grad.at(t, v));
+            T *const first = pair + v * L, *const second = first + rows.stride;
+            store(first, load(first) + left_weight * by);
+            store(second, load(second) + right_weight * by);
           });
         }
       }
@@ -148,17 +156,17 @@ class Sampler {
 
   const Sampling<T>& s_;
   Tile<T> tile_;
-  Buffer<T> left_, right_, left_dots_, slope_dots_;
-  Buffer<Vec<T>> x_rows_, out_rows_, grad_rows_;
+  Buffer<T> left_, right_, left_dots_, slope_dots_, x_staging_, out_staging_;
 };
 
+// Zeroes steps [first, end) of a dense region.
 template <class T>
-void clear(Region<T> region, int64_t length) {
+void clear(Region<T> region, int64_t first, int64_t end) {
   if (region.channels_last()) {
-    for (int64_t t = 0; t < length; ++t) std::fill_n(region.from(t).data, region.channels, T{0});
+    for (int64_t t = first; t < end; ++t) std::fill_n(region.from(t).data, region.channels, T{0});
   } else {
     for (int64_t c = 0; c < region.channels; ++c) {
-      std::fill_n(region.data + c * region.channel_stride, length, T{0});
+      std::fill_n(region.from(first).data + c * region.channel_stride, end - first, T{0});
     }
   }
 }
@@ -175,6 +183,7 @@ void deform_sample(const Sampling<T>& sampling, View<T, 3> out, int threads) {
       const int64_t within = task % (groups * tiles);
       const int64_t group = channels_last ? within % groups : within / tiles;
       const int64_t tile = channels_last ? within / groups : within % tiles;
+      sampler.locate(task / (groups * tiles), group, tile * Tile<T>::kSteps);
       sampler.forward(task / (groups * tiles), group, tile * Tile<T>::kSteps, out);
     };
   });
@@ -185,13 +194,28 @@ template <class T>
 void deform_sample_backward(const Sampling<T>& sampling, View<const T, 3> grad_out,
                             View<T, 3> grad_x, View<T, 4> grad_offsets, View<T, 4> grad_weights, int threads) {
   const int64_t groups = sampling.groups(), channels = sampling.group_channels();
-  parallel_workers(grad_out.shape[0] * groups, threads, [&] {
+  const int64_t signals = grad_x.shape[0], length = grad_x.shape[2];
+  if (signals == 0) return;
+  // Channels-last groups share cache lines, so a task takes as many as leaves enough tasks.
+  const int64_t together = grad_x.stride[2] == 1 ? 1 : ceil_div(groups, ceil_div(4 * threads, signals));
+  const int64_t parts = ceil_div(groups, together);
+  parallel_workers(signals * parts, threads, [&] {
     return [&, sampler = Sampler<T>(sampling)](int64_t task) mutable {
-      const int64_t signal = task / groups, group = task % groups;
-      clear(region_of(grad_x, signal, group * channels, channels), grad_x.shape[2]);
+      const int64_t signal = task / parts, first_group = task % parts * together;
+      const int64_t end_group = std::min(first_group + together, groups);
+      const Region<T> mine = region_of(grad_x, signal, first_group * channels, (end_group - first_group) * channels);
+      // Zeroing just ahead of the taps leaves the lines in cache for them.
+      int64_t cleared = 0;
+      const auto clear_to = [&](int64_t end) {
+        if (end > cleared) clear(mine, std::exchange(cleared, end), end);
+      };
       for (int64_t first = 0; first < sampling.outputs(); first += Tile<T>::kSteps) {
-        sampler.backward(signal, group, first, grad_out, grad_x, grad_offsets, grad_weights);
+        for (int64_t group = first_group; group < end_group; ++group) {
+          clear_to(sampler.locate(signal, group, first));
+          sampler.backward(signal, group, first, grad_out, grad_x, grad_offsets, grad_weights);
+        }
       }
+      clear_to(length);
     };
   });
 }

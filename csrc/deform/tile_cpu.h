@@ -1,10 +1,8 @@
-// The taps of a run of outputs, and a dense copy of the samples that they read.
+// The taps of a run of outputs, and the samples that they read, as rows of channels.
 //
-// With the channels in the lanes, a tap is two neighbouring rows whatever the memory order.
-// Rows 0 and 1 are zero, and stand for everything outside the signal.
+// With the channels in the lanes, a tap is two neighbouring rows whatever the memory order. The
+// rows are one window of the signal or, if the taps lie far apart, a pair for each tap.
 #pragma once
-
-#include <limits>
 
 #include "common/buffer.h"
 #include "common/rows.h"
@@ -14,132 +12,164 @@ namespace pipeops {
 
 template <class T>
 class Tile {
-  static constexpr int L = kLanes<T>, D = kLanes<double>;
-  using Wide = Vec<double>;
-  using Narrow = typename VectorOf<T, D>::type;
-  using Rows = typename VectorOf<int32_t, D>::type;
+  static constexpr int L = kLanes<T>;
 
  public:
-  // Outputs in a tile, and the distance between taps in row(), fraction() and weight().
+  // Outputs in a tile. Tap k of output t is element k * kSteps + t of the arrays below.
   static constexpr int kSteps = 256;
 
   explicit Tile(const Sampling<T>& sampling)
-      : sampling_(sampling),
-        taps_(sampling.taps()),
-        whole_(taps_ * kSteps),
-        row_(taps_ * kSteps),
-        fraction_(taps_ * kSteps),
-        weight_(taps_ * kSteps) {}
+      : row(sampling.taps() * kSteps),
+        fraction(sampling.taps() * kSteps),
+        weight(sampling.taps() * kSteps),
+        s_(sampling) {}
 
   void locate(int64_t signal, int64_t group, int64_t first) {
-    steps_ = std::min<int64_t>(kSteps, sampling_.outputs() - first);
-    const Sampling<T> s = sampling_;
-    const double length = s.x.shape[2];
-    Wide lowest = splat(length), highest = splat(-2.0);
-    for (int64_t k = 0; k < taps_; ++k) {
-      T* const fraction = &fraction_[k * kSteps];
-      double* const wholes = &whole_[k * kSteps];
-      copy_tap(s.offsets.at(signal, group, k, first), s.offsets.stride[3], fraction);
-      copy_tap(s.weights.at(signal, group, k, first), s.weights.stride[3], &weight_[k * kSteps]);
-      Wide centre = double(s.centre(first)) + lane_numbers<double>() * double(s.stride);
-      for (int64_t t = 0; t < steps_; t += D, centre += double(D * s.stride)) {
-        Narrow offset;
-        std::memcpy(&offset, fraction + t, sizeof offset);
-        const Wide shift = at_least(
-            at_most(s.shift(k, __builtin_convertvector(offset, Wide)), splat(0x1p50)), splat(-0x1p50));
-        const Wide nearest = (shift + 0x1.8p52) - 0x1.8p52;
-        const Wide floor = nearest - (nearest > shift ? splat(1.0) : Wide{});
-        const Narrow rest = __builtin_convertvector(shift - floor, Narrow);
-        std::memcpy(fraction + t, &rest, sizeof rest);
-        // A tap that misses the signal gets NaN, which the comparisons below pass over.
-        const Wide position = centre + floor;
-        const Wide whole = (position >= -1.0) & (position < length) ? position : splat(kMissed);
-        store(wholes + t, whole);
-        lowest = at_most(lowest, whole);
-        highest = at_least(highest, whole);
-      }
+    steps = std::min<int64_t>(kSteps, s_.outputs() - first);
+    for (int64_t k = 0; k < s_.taps(); ++k) {
+      copy_tap(s_.offsets.at(signal, group, k, first), s_.offsets.stride[3], &fraction[k * kSteps]);
+      copy_tap(s_.weights.at(signal, group, k, first), s_.weights.stride[3], &weight[k * kSteps]);
     }
-    double low = lowest[0], high = highest[0];
-    for (int lane = 1; lane < D; ++lane) {
-      low = std::min(low, lowest[lane]);
-      high = std::max(high, highest[lane]);
-    }
-    first_sample_ = low;
-    samples_ = std::max(0.0, high + 2 - low);
-    // Taps far apart get two rows each instead of one window over all of them.
-    windowed_ = samples_ <= 8 * taps_ * kSteps;
-    if (!windowed_) samples_ = 2 * taps_ * steps_;
-    number_rows();
+    // Unscaled, an offset splits exactly in its own type.
+    windowed_ = s_.stride * kSteps + s_.dilation * s_.taps() < kFar &&
+                (s_.offset_scale == 1 ? find_window<T, false>(first) : find_window<double, true>(first));
+    if (!windowed_) pair_up(signal, group, first);
   }
 
-  int64_t steps() const { return steps_; }
-  int64_t rows() const { return 2 + samples_; }
-  const int32_t* row() const { return row_.data(); }
-  const T* fraction() const { return fraction_.data(); }
-  const T* weight() const { return weight_.data(); }
-
+  // The rows in place, if the signal already has the channels in whole vectors.
   template <int Width>
-  void read(Region<const T> x, Vec<T>* rows) const {
-    std::fill_n(rows, 2 * Width, Vec<T>{});
-    for_each_run([&](int64_t row, int64_t sample, int64_t count) {
-      if (sample < 0) std::fill_n(rows + row * Width, Width, Vec<T>{});
-      if (sample + count > x_length()) std::fill_n(rows + (row + count - 1) * Width, Width, Vec<T>{});
-      const auto [first, end] = within_signal(sample, count);
-      read_rows(x.from(first), end - first, Width, rows + (row + first - sample) * Width);
+  Rows<const T> read(Region<const T> x, Buffer<T>& staging) const {
+    if (in_place<Width>(x)) return rows_in(x);
+    T* const rows = staging.reserve(rows_ * Width * L);
+    for_each_run([&](int64_t row, int64_t count, int64_t lead, int64_t sample, int64_t inside) {
+      T* const run = rows + row * Width * L;
+      std::fill_n(run, lead * Width * L, T{0});
+      read_rows<Width>(x.from(sample), inside, run + lead * Width * L);
+      std::fill(run + (lead + inside) * Width * L, run + count * Width * L, T{0});
+    });
+    return staged<Width, const T>(rows);
+  }
+
+  // The adjoint of read(): body(rows) adds to rows, and they are added to the region.
+  template <int Width, class Body>
+  void add(Region<T> x, Buffer<T>& staging, Body body) const {
+    if (in_place<Width>(x)) return body(rows_in(x));
+    T* const rows = staging.reserve(rows_ * Width * L);
+    std::fill_n(rows, rows_ * Width * L, T{0});
+    body(staged<Width>(rows));
+    for_each_run([&](int64_t row, int64_t, int64_t lead, int64_t sample, int64_t inside) {
+      write_rows<Width, true>(rows + (row + lead) * Width * L, inside, x.from(sample));
     });
   }
 
-  // The adjoint of read().
-  template <int Width>
-  void add(const Vec<T>* rows, Region<T> x) const {
-    for_each_run([&](int64_t row, int64_t sample, int64_t count) {
-      const auto [first, end] = within_signal(sample, count);
-      write_rows<true>(rows + (row + first - sample) * Width, end - first, Width, x.from(first));
-    });
+  int64_t end_sample() const {
+    return windowed_ ? std::min(first_sample_ + rows_, s_.x.shape[2]) : s_.x.shape[2];
   }
+
+  int64_t steps = 0;
+  Buffer<int32_t> row;
+  Buffer<T> fraction, weight;
 
  private:
-  static constexpr double kMissed = std::numeric_limits<double>::quiet_NaN();
+  // Small enough for float32 to count exactly.
+  static constexpr int kFar = 1 << 22;
 
-  int64_t x_length() const { return sampling_.x.shape[2]; }
+  template <int Width, class U>
+  bool in_place(Region<U> x) const {
+    return windowed_ && x.template has_rows<Width>() && first_sample_ >= 0 &&
+           first_sample_ + rows_ <= s_.x.shape[2];
+  }
 
-  std::pair<int64_t, int64_t> within_signal(int64_t sample, int64_t count) const {
-    return {std::max<int64_t>(sample, 0), std::min(sample + count, x_length())};
+  template <class U>
+  Rows<U> rows_in(Region<U> x) const {
+    return {x.from(first_sample_ - first_row_).data, x.time_stride};
+  }
+
+  template <int Width, class U>
+  Rows<U> staged(U* rows) const {
+    return {rows - first_row_ * Width * L, Width * L};
   }
 
   void copy_tap(const T* from, int64_t stride, T* to) const {
-    for (int64_t t = 0; t < steps_; t += L) store(to + t, load_some(from + t * stride, stride, steps_ - t));
+    const int64_t count = steps;
+    for (int64_t t = 0; t < count; t += L) {
+      if (stride == 1) __builtin_prefetch(from + t + kSteps);
+      store(to + t, load_some(from + t * stride, stride, count - t));
+    }
   }
 
-  void number_rows() {
-    for (int64_t k = 0; k < taps_; ++k) {
-      for (int64_t t = 0; t < steps_; t += D) {
-        const Wide whole = load(&whole_[k * kSteps + t]);
-        const Wide row = windowed_ ? whole - double(first_sample_ - 2)
-                                   : 2 * (lane_numbers<double>() + double(1 + k * steps_ + t));
-        const Rows rows = __builtin_convertvector(whole == whole ? row : Wide{}, Rows);
-        std::memcpy(&row_[k * kSteps + t], &rows, sizeof rows);
+  // Turns offsets into rows, counted from the first output's centre, and fractions.
+  template <class Real, bool Scaled>
+  bool find_window(int64_t first) {
+    constexpr int lanes = kLanes<Real>;
+    using Numbers = typename VectorOf<T, lanes>::type;
+    using Indices = typename VectorOf<int32_t, lanes>::type;
+    const Sampling<T> s = s_;
+    const int64_t count = steps;
+    Indices lowest = Indices{} + 2 * kFar, highest = -lowest;
+    for (int64_t k = 0; k < s.taps(); ++k) {
+      T* const fractions = &fraction[k * kSteps];
+      int32_t* const rows = &row[k * kSteps];
+      Indices grid = __builtin_convertvector(lane_numbers<Real>(), Indices) * int32_t(s.stride) +
+                     int32_t(Scaled ? 0 : s.grid(k));
+      for (int64_t t = 0; t < count; t += lanes, grid += int32_t(lanes * s.stride)) {
+        Numbers numbers;
+        std::memcpy(&numbers, fractions + t, sizeof numbers);
+        Vec<Real> shift = __builtin_convertvector(numbers, Vec<Real>);
+        if constexpr (Scaled) shift = s.shift(k, shift);
+        // In this order NaN becomes the limit too.
+        shift = at_least(at_most(splat<Real>(kFar), shift), splat<Real>(-kFar));
+        const Vec<Real> whole = floor(shift);
+        numbers = __builtin_convertvector(shift - whole, Numbers);
+        std::memcpy(fractions + t, &numbers, sizeof numbers);
+        const Indices index = grid + __builtin_convertvector(whole, Indices);
+        std::memcpy(rows + t, &index, sizeof index);
+        lowest = index < lowest ? index : lowest;
+        highest = index > highest ? index : highest;
+      }
+    }
+    int32_t low = lowest[0], high = highest[0];
+    for (int lane = 1; lane < lanes; ++lane) {
+      low = std::min(low, lowest[lane]);
+      high = std::max(high, highest[lane]);
+    }
+    first_row_ = low;
+    first_sample_ = s.centre(first) + low;
+    rows_ = high - low + 2;
+    const bool none_clamped = std::max(-low, high) + s.stride * kSteps + s.dilation * s.taps() < kFar;
+    return none_clamped && rows_ <= 8 * s.taps() * kSteps;
+  }
+
+  void pair_up(int64_t signal, int64_t group, int64_t first) {
+    first_row_ = 0;
+    rows_ = 2 * s_.taps() * steps;
+    int64_t* sample = pair_samples_.reserve(s_.taps() * steps);
+    for (int64_t k = 0; k < s_.taps(); ++k) {
+      for (int64_t t = 0; t < steps; ++t) {
+        const Position<T> position = s_.position(k, first + t, *s_.offsets.at(signal, group, k, first + t));
+        *sample++ = position.whole;
+        fraction[k * kSteps + t] = position.fraction;
+        row[k * kSteps + t] = 2 * (k * steps + t);
       }
     }
   }
 
-  // Calls body(row, sample, count) for each run of rows that holds neighbouring samples.
+  // Calls body(row, count, lead, sample, inside) for each run of `count` rows of neighbouring
+  // samples. After `lead` of them, `inside` lie in the signal, from `sample` on.
   template <class Body>
   void for_each_run(Body body) const {
-    const int64_t runs = windowed_ ? samples_ > 0 : taps_ * steps_;
-    for (int64_t run = 0; run < runs; ++run) {
-      const int64_t tap = run / steps_ * kSteps + run % steps_;
-      if (!windowed_ && row_[tap] == 0) continue;
-      body(2 + 2 * run, windowed_ ? first_sample_ : int64_t(whole_[tap]), windowed_ ? samples_ : 2);
+    const int64_t count = windowed_ ? rows_ : 2, length = s_.x.shape[2];
+    for (int64_t row = 0; row < rows_; row += count) {
+      const int64_t start = windowed_ ? first_sample_ : pair_samples_[row / 2];
+      const int64_t first = std::clamp<int64_t>(start, 0, length);
+      const int64_t end = std::clamp<int64_t>(start + count, 0, length);
+      body(row, count, std::clamp<int64_t>(-start, 0, count), first, end - first);
     }
   }
 
-  const Sampling<T>& sampling_;
-  int64_t taps_;
-  Buffer<double> whole_;
-  Buffer<int32_t> row_;
-  Buffer<T> fraction_, weight_;
-  int64_t steps_ = 0, first_sample_ = 0, samples_ = 0;
+  const Sampling<T>& s_;
+  Buffer<int64_t> pair_samples_;
+  int64_t first_row_ = 0, first_sample_ = 0, rows_ = 0;
   bool windowed_ = true;
 };
 

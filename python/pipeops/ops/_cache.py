@@ -23,11 +23,8 @@ class SizedCache(Generic[Value]):
         self._lock = threading.Lock()
 
     def __call__(self, *key: Hashable) -> Value:
-        with self._lock:
-            value = self._values.pop(key, None)
-            if value is not None:
-                self._values[key] = value
-                return value
+        if (value := self._values.get(key)) is not None:
+            return value
         value = self._make(*key)
         if value.nbytes <= self._nbytes:
             with self._lock:

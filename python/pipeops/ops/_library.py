@@ -22,7 +22,7 @@ def define(
     fake: Callable[..., Any],
     backward: Callable[..., Any] = _refuse_second_derivative,
     save: Callable[..., None] | None = None,
-) -> Any:
+) -> Callable[..., Any]:
     """Defines an op from its kernel's signature, with its fake, autograd and autocast rules.
 
     This is what ``torch.library.custom_op`` does, less a wrapper that imports the whole
@@ -37,7 +37,17 @@ def define(
     if not name.startswith("_"):
         for device in ("cpu", "cuda"):
             torch.library.register_autocast(op, device, torch.float32, lib=_library)
-    return op
+
+    def call(*arguments: Any) -> Any:
+        if torch.compiler.is_compiling() or (
+            torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments)
+        ):
+            return op(*arguments)
+        # The op's autograd layer would do just this, after a second trip through Python.
+        with torch._C._AutoDispatchBelowAutograd():
+            return op(*arguments)
+
+    return call
 
 
 def autocast_inputs(*tensors: Tensor) -> tuple[Tensor, ...]:

@@ -58,8 +58,8 @@ def _empty_scalogram(x: Tensor, frequencies: Sequence[float], *settings: Any) ->
     return x.new_empty((*x.shape[:-1], len(frequencies), width), dtype=compute_dtype(x.dtype))
 
 
-def _pairs(transform: Tensor) -> Tensor:
-    return torch.view_as_real(transform).view(-1, *transform.shape[-2:], 2)
+def _by_signal(tensor: Tensor) -> Tensor:
+    return tensor if tensor.ndim == 3 else tensor.view(-1, *tensor.shape[-2:])
 
 
 def _cwt(
@@ -73,7 +73,7 @@ def _cwt(
 ) -> Tensor:
     plan, signals = _prepare(x, frequencies, sample_rate, omega0, norm, padding, hop, None)
     out = with_huge_pages(_empty_transform(x, frequencies, hop))
-    run("filter_bank", signals.dtype, plan, signals, hop, _pairs(out))
+    run("filter_bank", signals.dtype, plan, signals, hop, _by_signal(out))
     return out
 
 
@@ -91,7 +91,7 @@ def _cwt_backward(
     plan, signals = _prepare(grad_x, frequencies, sample_rate, omega0, norm, padding, hop, None)
     shape = (*grad_x.shape[:-1], len(frequencies), -(-length // hop))
     _checks.gradient(grad, shape, signals.dtype.to_complex())
-    run("filter_bank_backward", signals.dtype, plan, _pairs(grad.contiguous()), hop, signals)
+    run("filter_bank_backward", signals.dtype, plan, _by_signal(grad.contiguous()), hop, signals)
     return grad_x
 
 
@@ -110,7 +110,7 @@ def _scalogram(
 ) -> Tensor:
     plan, signals = _prepare(x, frequencies, sample_rate, omega0, norm, padding, 1, width)
     out = with_huge_pages(_empty_scalogram(x, frequencies, width))
-    run("scalogram", signals.dtype, plan, signals, out.view(-1, len(frequencies), width))
+    run("scalogram", signals.dtype, plan, signals, _by_signal(out))
     return out
 
 
@@ -127,7 +127,7 @@ def _scalogram_backward(
     plan, signals = _prepare(x, frequencies, sample_rate, omega0, norm, padding, 1, width)
     _checks.gradient(grad, (*x.shape[:-1], len(frequencies), width), signals.dtype)
     grad_x = with_huge_pages(signals.new_empty(x.shape))
-    rows = grad.contiguous().view(-1, len(frequencies), width)
+    rows = _by_signal(grad.contiguous())
     run("scalogram_backward", signals.dtype, plan, signals, rows, grad_x.view(signals.shape))
     return grad_x.to(x.dtype)
 

@@ -18,6 +18,17 @@ def geometry(
     )
 
 
+def span(length: int, taps: int, padding: int, dilation: int) -> int:
+    """The samples that the kernel covers, which must fit in the padded signal."""
+    covered = dilation * (taps - 1) + 1
+    if covered > length + 2 * padding:
+        raise ValueError(
+            f"x has {length} samples with padding {padding}, but {taps} taps at dilation "
+            f"{dilation} span {covered}; pass more padding or a longer signal"
+        )
+    return covered
+
+
 def tensors(
     x: Tensor, offsets: Tensor, weights: Tensor, stride: int, padding: int, dilation: int
 ) -> None:
@@ -34,13 +45,8 @@ def tensors(
             f"offsets has {groups} groups, which must divide the {channels} channels of x; "
             "change the number of groups"
         )
-    span = dilation * (taps - 1) + 1
-    if span > length + 2 * padding:
-        raise ValueError(
-            f"x has {length} samples with padding {padding}, but {taps} taps at dilation "
-            f"{dilation} span {span}; pass more padding or a longer signal"
-        )
-    expected = (batch, groups, taps, (length + 2 * padding - span) // stride + 1)
+    outputs = (length + 2 * padding - span(length, taps, padding, dilation)) // stride + 1
+    expected = (batch, groups, taps, outputs)
     for name, tensor in (("offsets", offsets), ("weights", weights)):
         if tensor.shape != expected:
             raise ValueError(

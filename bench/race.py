@@ -1,0 +1,113 @@
+"""Times one piece of work for us and for each rival, and judges the result."""
+
+import ctypes
+import gc
+import re
+import statistics
+import sys
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+_SECONDS_EACH = 1.5
+
+
+@dataclass
+class Timing:
+    seconds: float
+    peak_mb: float | None
+
+
+@dataclass
+class Result:
+    work: str
+    ours: Timing
+    target: float
+    most_mb: float | None = None
+    memory_share: float | None = None
+    rivals: dict[str, Timing] = field(default_factory=dict)
+    missing: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def fastest(self):
+        return min(self.rivals, key=lambda name: self.rivals[name].seconds)
+
+    @property
+    def ratio(self):
+        return self.rivals[self.fastest].seconds / self.ours.seconds
+
+    def faults(self):
+        faults = [f"rival {name} is missing ({cause})" for name, cause in self.missing.items()]
+        if self.rivals and self.ratio < self.target:
+            faults.append(f"{self.ratio:.2f}x {self.fastest} is under the target of {self.target}x")
+        if self.ours.peak_mb is not None:
+            limit = self.most_mb
+            if self.memory_share and self.rivals:
+                limit = self.memory_share * self.rivals[self.fastest].peak_mb
+            if limit and self.ours.peak_mb > limit:
+                faults.append(f"{self.ours.peak_mb:.0f} MB is over the limit of {limit:.0f} MB")
+        return faults
+
+
+def _seconds(call):
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def _rounds(call):
+    """Warms a call up, and says how many rounds of it fill the time."""
+    call()
+    seconds = _seconds(call)
+    for _ in range(min(int(0.2 / seconds), 200)):
+        call()
+    return min(max(int(_SECONDS_EACH / seconds), 3), 5000)
+
+
+def _status_mb(name):
+    return int(re.search(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
+def _peak_mb(call):
+    """How far one call raises the process's resident memory. Only Linux can reset the peak."""
+    if sys.platform != "linux":
+        return None
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    before = _status_mb("VmRSS")
+    kept = call()  # noqa: F841 (resident memory is read while the result is alive)
+    return max(_status_mb("VmHWM") - before, 0)
+
+
+def run_race(benchmark, work, ours, rivals, **targets):
+    """`rivals` maps a name to a function that sets the rival up and returns its call."""
+    benchmark.pedantic(ours, rounds=_rounds(ours))
+    result = Result(work, Timing(benchmark.stats.stats.median, _peak_mb(ours)), **targets)
+    for name, set_up in rivals.items():
+        try:
+            call = set_up()
+        except ImportError as error:
+            result.missing[name] = str(error)
+            continue
+        seconds = statistics.median(_seconds(call) for _ in range(_rounds(call)))
+        result.rivals[name] = Timing(seconds, _peak_mb(call))
+    benchmark.extra_info.update(
+        work=work, rivals={name: each.seconds for name, each in result.rivals.items()}
+    )
+    return result
+
+
+def table(results):
+    def row(name, timing, note):
+        memory = "" if timing.peak_mb is None else f"{timing.peak_mb:7.0f} MB"
+        return f"  {name:32}{timing.seconds * 1e3:11.3f} ms {memory}  {note}"
+
+    for result in results:
+        yield result.work
+        verdict = f"{result.ratio:.2f}x the fastest rival" if result.rivals else "no rival"
+        yield row("pipeops", result.ours, f"{verdict}, target {result.target}x")
+        for name, timing in sorted(result.rivals.items(), key=lambda item: item[1].seconds):
+            yield row(name, timing, f"{timing.seconds / result.ours.seconds:.2f}x")
+        for name, cause in result.missing.items():
+            yield f"  {name:32}MISSING: {cause}"

@@ -1,0 +1,58 @@
+"""Ways to join two branches' features."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from pipeops.ops import _checks
+from pipeops.ops._library import widened
+
+
+class SNRFusion(nn.Module):
+    """Joins spectral and temporal features, weighted by the waveform's signal-to-noise ratio.
+
+    The ratio is the energy inside ``band`` (in hertz) over the energy outside it, in dB. The
+    temporal features get ``sigmoid(gamma (ratio - threshold))`` and the spectral ones the rest,
+    so a noisy window leans on the spectral branch.
+    """
+
+    def __init__(
+        self,
+        sample_rate: float,
+        band: tuple[float, float],
+        *,
+        gamma: float = 0.1,
+        threshold: float = 5.0,
+    ):
+        super().__init__()
+        self.sample_rate = _checks.positive("sample_rate", sample_rate)
+        self.low, self.high = (_checks.number("band", edge) for edge in band)
+        if not 0 <= self.low < self.high <= sample_rate / 2:
+            raise ValueError(
+                f"band is {band}, but must rise within 0 to {sample_rate / 2:g} Hz; "
+                "pass (low, high) in hertz"
+            )
+        self.gamma = _checks.number("gamma", gamma)
+        self.threshold = _checks.number("threshold", threshold)
+
+    def snr(self, waveform: Tensor) -> Tensor:
+        """``(B, C, T)`` to the ratio in dB, ``(B,)``. Silence gives 0."""
+        waveform = widened(waveform)
+        spectrum = torch.fft.rfft(waveform, norm="forward")
+        energy = (spectrum.real.square() + spectrum.imag.square()).sum(1)
+        bins = torch.arange(energy.shape[-1], device=energy.device, dtype=energy.dtype)
+        hertz = bins * self.sample_rate / waveform.shape[-1]
+        inside = (hertz >= self.low) & (hertz <= self.high)
+        floor = 1e-10 * energy.sum(-1) + 1e-30
+        ratio = ((energy * inside).sum(-1) + floor).log() - ((energy * ~inside).sum(-1) + floor).log()
+        return ratio * (10 / math.log(10))
+
+    def forward(self, spectral: Tensor, temporal: Tensor, waveform: Tensor) -> Tensor:
+        """``(B, D1)``, ``(B, D2)`` and ``(B, C, T)`` to ``(B, D1 + D2)``."""
+        share = torch.sigmoid(self.gamma * (self.snr(waveform) - self.threshold))[:, None]
+        share = share.to(spectral.dtype)
+        return torch.cat([(1 - share) * spectral, share * temporal], 1)
+
+    def extra_repr(self) -> str:
+        return f"{self.low:g} to {self.high:g} Hz, gamma={self.gamma}, threshold={self.threshold}"

@@ -1,0 +1,42 @@
+"""Blocks for time-frequency images."""
+
+import torch
+from torch import Tensor, nn
+
+
+class LDConv(nn.Module):
+    """``relu(pointwise(depthwise(x)) + b)``: ``(B, in_channels, H, W)`` to ``(B, out_channels, H, W)``."""
+
+    def __init__(self, in_channels: int, out_channels: int, kernel_size: int = 3):
+        super().__init__()
+        self.depthwise = nn.Conv2d(
+            in_channels, in_channels, kernel_size, padding="same", groups=in_channels, bias=False
+        )
+        self.pointwise = nn.Conv2d(in_channels, out_channels, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.pointwise(self.depthwise(x)).relu_()
+
+
+class CoordinateAttention(nn.Module):
+    """Gates ``(B, C, H, W)`` by row and by column, from the means along each.
+
+    The shared layer has ``C / reduction`` channels, and at least 8.
+    """
+
+    def __init__(self, channels: int, reduction: int = 16):
+        super().__init__()
+        hidden = max(8, channels // reduction)
+        self.shared = nn.Linear(channels, hidden, bias=False)
+        self.norm = nn.BatchNorm1d(hidden)
+        self.row_gate = nn.Linear(hidden, channels)
+        self.column_gate = nn.Linear(hidden, channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        pixels = x.permute(0, 2, 3, 1)
+        height, width = pixels.shape[1:3]
+        means = torch.cat([pixels.sum(2) / width, pixels.sum(1) / height], 1)
+        shared = nn.functional.hardswish(self.norm(self.shared(means).mT)).mT
+        rows = self.row_gate(shared[:, :height]).sigmoid()
+        columns = self.column_gate(shared[:, height:]).sigmoid()
+        return (pixels * rows[:, :, None] * columns[:, None]).permute(0, 3, 1, 2)
