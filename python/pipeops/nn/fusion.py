@@ -27,12 +27,7 @@ class SNRFusion(nn.Module):
     ):
         super().__init__()
         self.sample_rate = _checks.positive("sample_rate", sample_rate)
-        self.low, self.high = (_checks.number("band", edge) for edge in band)
-        if not 0 <= self.low < self.high <= sample_rate / 2:
-            raise ValueError(
-                f"band is {band}, but must rise within 0 to {sample_rate / 2:g} Hz; "
-                "pass (low, high) in hertz"
-            )
+        self.low, self.high = _checks.interval("band", band, 0, sample_rate / 2)
         self.gamma = _checks.number("gamma", gamma)
         self.threshold = _checks.number("threshold", threshold)
 

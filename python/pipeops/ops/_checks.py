@@ -103,3 +103,27 @@ def gradient(grad: Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> None:
             f"grad is {grad.dtype} of shape {tuple(grad.shape)}, but the result was {dtype} of "
             f"shape {tuple(shape)}; pass the result's gradient"
         )
+
+
+def between(name: str, value: Any, least: float, most: float) -> float:
+    """The value as a float within the limits."""
+    value = number(name, value)
+    if not least <= value <= most:
+        raise ValueError(
+            f"{name} is {value:g}, but must be from {least:g} to {most:g}; pass one in that range"
+        )
+    return value
+
+
+def interval(name: str, value: Any, least: float, most: float) -> tuple[float, float]:
+    """The value as a (low, high) pair within the limits."""
+    if not isinstance(value, (tuple, list)) or len(value) != 2:
+        raise TypeError(f"{name} is {value!r}, but must be two numbers; pass [low, high]")
+    low = between(f"{name}'s low end", value[0], least, most)
+    return low, between(f"{name}'s high end", value[1], low, most)
+
+
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise TypeError(f"{name} is {value!r}, but is a switch; pass true or false")
+    return value

@@ -1,0 +1,1 @@
+"""Recordings, their labels, splits and windows, and simulators. Nothing here knows a model."""

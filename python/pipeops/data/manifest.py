@@ -1,0 +1,141 @@
+"""Reads a manifest CSV as people and spreadsheets save it."""
+
+import csv
+import difflib
+import io
+import re
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+_COLUMNS = ("path", "label", "group", "split", "start", "end", "sample_rate")
+_SPLITS = {
+    "train": ("train", "training"),
+    "val": ("val", "valid", "validation", "dev"),
+    "test": ("test", "testing"),
+}
+
+
+class Row(NamedTuple):
+    place: str
+    path: Path
+    label: str
+    group: str | None
+    split: str | None
+    start: float | None
+    end: float | None
+    sample_rate: float | None
+
+
+def split_name(text: str, place: str) -> str:
+    for name, spellings in _SPLITS.items():
+        if text.strip().casefold() in spellings:
+            return name
+    raise ValueError(f"{place}: {text!r} is not a split; write train, val or test")
+
+
+def read_manifest(path: Path) -> list[Row]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise ValueError(
+            f"{path} is not UTF-8 text; pass a folder of classes, or a manifest saved as 'CSV UTF-8'"
+        ) from None
+    rows = [_row(path, f"{path}, line {line}", cells) for line, cells in _records(path, text)]
+    if not rows:
+        raise ValueError(f"{path} has a header but no rows; add a row for each recording")
+    for column in ("label", "group"):
+        _refuse_near_twins(path, column, {getattr(row, column) or "" for row in rows})
+    return rows
+
+
+def _column(title: str) -> str:
+    """'Start (s)' is start, and 'Sample Rate' is sample_rate."""
+    title = re.sub(r"[(\[](s|sec|seconds|hz)[)\]]", "", title.casefold())
+    return re.sub(r"[\s_-]+", "_", title.strip())
+
+
+def _records(path: Path, text: str) -> Iterator[tuple[int, dict[str, str]]]:
+    """The rows under the header, which may follow a title. The header shows the separator."""
+    for separator in ",;\t|":
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        try:
+            header = next((row for row in reader if {"path", "label"} <= set(map(_column, row))), None)
+            if header is None:
+                continue
+            columns = _checked_columns(path, header)
+            for row in reader:
+                cells = [cell.strip() for cell in row]
+                if any(cells[len(columns) :]):
+                    raise ValueError(
+                        f"{path}, line {reader.line_num} has more cells than the header; "
+                        f"put quotes round a value that holds {separator!r}"
+                    )
+                if any(cells) and row != header:
+                    yield reader.line_num, dict(zip(columns, cells, strict=False))
+            return
+        except csv.Error as error:
+            raise ValueError(f"{path}, line {reader.line_num} is not valid CSV: {error}") from None
+    raise ValueError(f"{path} has no header with 'path' and 'label'; start the manifest with one")
+
+
+def _checked_columns(path: Path, header: list[str]) -> list[str]:
+    columns = [_column(title) for title in header]
+    while not columns[-1]:
+        columns.pop()
+    absent = [name for name in _COLUMNS if name not in columns]
+    for title, name in zip(header, columns, strict=False):
+        if name in _COLUMNS:
+            if columns.count(name) > 1:
+                raise ValueError(f"{path} has two columns named {name!r}; remove one")
+            continue
+        # Passing over a misspelt group or split would let test data into training.
+        meant = difflib.get_close_matches(name, absent, 1, 0.8)
+        meant += [each for each in absent if name.startswith(f"{each}_")]
+        if meant:
+            raise ValueError(
+                f"{path} has a column {title.strip()!r}; name it {meant[0]!r}, "
+                "or something unlike it if that is not meant"
+            )
+    return columns
+
+
+def _row(manifest: Path, place: str, cells: dict[str, str]) -> Row:
+    def name(column: str) -> str:
+        return unicodedata.normalize("NFC", " ".join(cells.get(column, "").split()))
+
+    for column in ("path", "label"):
+        if not name(column):
+            raise ValueError(f"{place} has no {column}; fill it in, or remove the row")
+    start, end, rate = (_number(place, column, cells.get(column)) for column in _COLUMNS[4:])
+    if rate == 0:
+        raise ValueError(f"{place}: sample_rate is 0; give it in hertz, or leave it empty")
+    path = manifest.parent / cells["path"].replace("\\", "/")
+    split = split_name(name("split"), place) if name("split") else None
+    return Row(place, path, name("label"), name("group") or None, split, start, end, rate)
+
+
+def _number(place: str, column: str, text: str | None) -> float | None:
+    if not text:
+        return None
+    # 1.500 s is a plain decimal, but nobody writes a rate of 48 Hz as 48.000.
+    marks = "[.,]" if column == "sample_rate" else ","
+    if re.fullmatch(rf"[1-9]\d{{0,2}}{marks}\d{{3}}", text):
+        raise ValueError(
+            f"{place}: {column} {text!r} could be a decimal or thousands; "
+            "write it with no thousands mark and without trailing zeros"
+        )
+    if not re.fullmatch(r"\+?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?", text, re.IGNORECASE):
+        raise ValueError(f"{place}: {column} {text!r} is not a number of 0 or more; write one like 12.5")
+    return float(text.replace(",", "."))
+
+
+def _refuse_near_twins(path: Path, column: str, names: set[str]) -> None:
+    seen: dict[str, str] = {}
+    for name in sorted(names):
+        if (twin := seen.setdefault(name.casefold(), name)) != name:
+            raise ValueError(
+                f"{path} has the {column}s {twin!r} and {name!r}, which differ only in case; "
+                "spell them alike, or name them apart"
+            )

@@ -1,0 +1,11 @@
+"""From labelled recordings to a saved model, its score and its predictions."""
+
+from pipeops.data.simulators import simulate
+from pipeops.workflow.demonstration import demo
+from pipeops.workflow.evaluation import evaluate
+from pipeops.workflow.inspection import info
+from pipeops.workflow.model import Model, load
+from pipeops.workflow.prediction import iter_predictions, predict
+from pipeops.workflow.training import train
+
+__all__ = ["Model", "demo", "evaluate", "info", "iter_predictions", "load", "predict", "simulate", "train"]

@@ -1,0 +1,30 @@
+"""The whole path on simulated recordings."""
+
+import logging
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from pipeops.data.folders import check_free
+from pipeops.data.recordings import PathLike
+from pipeops.data.simulators import simulate
+from pipeops.workflow.evaluation import evaluate
+from pipeops.workflow.training import train
+
+_log = logging.getLogger("pipeops")
+
+
+def demo(model: str = "cnn-gru", out: PathLike | None = None, *, seed: int = 0, **settings: Any) -> dict[str, Any]:
+    """Simulates recordings, trains on them and returns the test split's scores.
+
+    ``out`` is a new folder in which to keep ``data`` and ``model``; without it nothing is kept.
+    ``settings`` go to :func:`train`.
+    """
+    with ExitStack() as cleanup:
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()) if out is None else out)
+        check_free(folder)
+        _log.info("Simulating recordings: the score says nothing about real pipes")
+        manifest = simulate(model, folder / "data", seed=seed)
+        trained = train(manifest, model, folder / "model", seed=seed, **{"epochs": 10, **settings})
+        return {**evaluate(trained, manifest), "simulated": True}

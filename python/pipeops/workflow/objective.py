@@ -1,0 +1,47 @@
+"""The training loss."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from pipeops.data.noise import add_noise
+from pipeops.models import Network, Recipe
+
+
+def class_weights(targets: Tensor, n_classes: int) -> Tensor:
+    """Inverse frequencies, which give every class the same total weight and average 1."""
+    return len(targets) / (n_classes * torch.bincount(targets, minlength=n_classes))
+
+
+def with_noisy_copies(windows: Tensor, recipe: Recipe, generator: torch.Generator) -> Tensor:
+    """The batch, followed by noisy copies of its first windows."""
+    count = math.ceil(recipe.noisy_share * len(windows))
+    snr = torch.empty(count).uniform_(*recipe.noise_snr, generator=generator)
+    return torch.cat([windows, add_noise(windows[:count], snr, generator)]) if count else windows
+
+
+class Objective(nn.Module):
+    """Class-weighted cross-entropy, plus the distance between a window's clean and noisy features."""
+
+    weights: Tensor
+
+    def __init__(self, network: Network, recipe: Recipe, weights: Tensor):
+        super().__init__()
+        self.network, self.recipe = network, recipe
+        self.register_buffer("weights", weights)
+
+    def forward(self, windows: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """The loss of a batch from ``with_noisy_copies``, and its clean windows' logits."""
+        clean, noisy = len(targets), len(windows) - len(targets)
+        features = self.network.features(windows)
+        logits = self.network.classify(features).float()
+        targets = torch.cat([targets, targets[:noisy]])
+        errors = nn.functional.cross_entropy(
+            logits, targets, reduction="none", label_smoothing=self.recipe.label_smoothing
+        )
+        loss = (errors * self.weights[targets]).mean()
+        if noisy:
+            likeness = nn.functional.cosine_similarity(features[:noisy].float(), features[clean:].float())
+            loss = loss + self.recipe.consistency * (1 - likeness).mean()
+        return loss, logits[:clean]

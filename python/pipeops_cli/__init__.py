@@ -1,0 +1,36 @@
+"""The ``pipeops`` command: arguments and printing only.
+
+It stands outside the ``pipeops`` package so that ``--help`` need not wait for torch.
+"""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from pipeops_cli.arguments import parser
+from pipeops_cli.printing import USER_ERRORS, print_error
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = vars(parser().parse_args(argv))
+    log, handler = logging.getLogger("pipeops"), logging.StreamHandler()
+    log.addHandler(handler)
+    log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    try:
+        from pipeops_cli import commands
+
+        status = getattr(commands, arguments.pop("command"))(**arguments)
+        sys.stdout.flush()
+        return status or 0
+    except BrokenPipeError:  # as under `| head`; Python would complain again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except USER_ERRORS as error:
+        print_error(error)
+        return 1
+    except KeyboardInterrupt:
+        print("pipeops: interrupted", file=sys.stderr)
+        return 130
+    finally:
+        log.removeHandler(handler)
