@@ -61,13 +61,12 @@ class Sampler {
   void backward(int64_t signal, int64_t group, int64_t first, View<const T, 3> grad_out,
                 View<T, 3> grad_x, View<T, 4> grad_offsets, View<T, 4> grad_weights) {
     const int64_t slots = s_.taps() * kSteps;
-    left_dots_.reserve(slots);
-    slope_dots_.reserve(slots);
+    std::fill_n(left_dots_.reserve(slots), slots, T{0});
+    std::fill_n(slope_dots_.reserve(slots), slots, T{0});
     for_each_strip(s_, group, [&](auto width, int64_t channel, int64_t count) {
       const Rows<const T> grad = as_rows<width>(region_of(grad_out, signal, channel, count).from(first),
                                                 tile_.steps, out_staging_.data());
-      add_dots<width>(tile_.template read<width>(region_of(s_.x, signal, channel, count), x_staging_), grad,
-                      channel == group * s_.group_channels());
+      add_dots<width>(tile_.template read<width>(region_of(s_.x, signal, channel, count), x_staging_), grad);
       tile_.template add<width>(region_of(grad_x, signal, channel, count), x_staging_,
                                 [&](Rows<T> rows) { scatter<width>(grad, rows); });
     });
@@ -106,7 +105,7 @@ class Sampler {
 
   // Over a strip's channels: the output's gradient times each tap's left sample, and its slope.
   template <int Width>
-  void add_dots(Rows<const T> x, Rows<const T> grad, bool first_strip) {
+  void add_dots(Rows<const T> x, Rows<const T> grad) {
     const int64_t slots = s_.taps() * kSteps, steps = tile_.steps;
     const int32_t* const row = tile_.row.data();
     for (int64_t first = 0; first < steps; first += L) {
@@ -126,8 +125,8 @@ class Sampler {
           });
         });
         T *const left = &left_dots_[k + first], *const slope = &slope_dots_[k + first];
-        store(left, sum_each(lefts) + (first_strip ? Vec<T>{} : load(left)));
-        store(slope, sum_each(slopes) + (first_strip ? Vec<T>{} : load(slope)));
+        store(left, sum_each(lefts) + load(left));
+        store(slope, sum_each(slopes) + load(slope));
       }
     }
   }

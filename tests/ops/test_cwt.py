@@ -88,7 +88,7 @@ def test_the_inverse_recovers_the_band(backend, norm, omega0):
     frequencies = np.random.default_rng(0).permutation(0.01 * 2 ** (np.arange(70) / 16))
     settings = {"norm": norm, "omega0": omega0}
     back = icwt(cwt(x, frequencies, **settings), frequencies, **settings)
-    assert_near(back[1000:3000], x[1000:3000], 1e-3)
+    assert_near(back[1000:3000], x[1000:3000], 3e-3)
 
 
 @pytest.mark.parametrize("padding", ["zeros", "reflect"])

@@ -25,6 +25,7 @@ class Recipe:
     jitter: bool = False
     class_weights: bool = True
     label_smoothing: float = 0.0
+    colour: float = 0.0
     noisy_share: float = 0.0
     noise_snr: tuple[float, float] = (5.0, 30.0)
     consistency: float = 0.0
@@ -36,7 +37,7 @@ class Recipe:
         _checks.positive("learning_rate", self.learning_rate)
         for name in ("final_learning_rate", "weight_decay", "consistency"):
             _checks.between(name, getattr(self, name), 0, 1e6)
-        for name, most in (("warmup", 0.9), ("overlap", 0.99), ("label_smoothing", 0.9), ("noisy_share", 1)):
+        for name, most in (("warmup", 0.9), ("colour", 40), ("overlap", 0.99), ("label_smoothing", 0.9), ("noisy_share", 1)):
             _checks.between(name, getattr(self, name), 0, most)
         for name in ("jitter", "class_weights"):
             _checks.flag(name, getattr(self, name))

@@ -102,7 +102,7 @@ class CnnGru(Network):
             label_smoothing=0.1,
             noisy_share=0.5,
             consistency=0.1,
-            options={"n_frequencies": 96, "n_columns": 8, "n_steps": 8, "keep_level": True},
+            options={"n_frequencies": 128, "omega0": 24.0, "n_columns": 4, "n_steps": 8, "keep_level": True},
         ),
     }
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from pipeops.data.noise import add_noise
+from pipeops.data.augmentation import add_noise
 from pipeops.data.recordings import PathLike
 from pipeops.data.segments import Data, read_segments
 from pipeops.data.windows import Windows

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from pipeops.data.augmentation import colour
 from pipeops.data.windows import Windows
 from pipeops.models import Network, Recipe
 from pipeops.workflow.objective import Objective, class_weights, with_noisy_copies
@@ -114,7 +115,10 @@ class Trainer:
 
     def _loss(self, windows: Any, targets: torch.Tensor, noise: torch.Generator) -> tuple[torch.Tensor, torch.Tensor]:
         objective = self.objective if self.objective.training else self.accelerator.unwrap_model(self.objective)
-        batch = with_noisy_copies(torch.from_numpy(windows), self.recipe, noise)
+        batch = torch.from_numpy(windows)
+        if self.objective.training and self.recipe.colour:
+            batch = colour(batch, self.recipe.colour, noise)
+        batch = with_noisy_copies(batch, self.recipe, noise)
         return objective(batch.to(self.accelerator.device), targets.to(self.accelerator.device))
 
     @torch.no_grad()

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from pipeops.data.noise import add_noise
+from pipeops.data.augmentation import add_noise
 from pipeops.models import Network, Recipe
 
 

@@ -1,0 +1,34 @@
+"""Random changes to windows that should not change their class."""
+
+import math
+
+import torch
+from torch import Tensor
+
+_RIPPLES = 8
+
+
+def add_noise(windows: Tensor, snr: Tensor | float, generator: torch.Generator) -> Tensor:
+    """Adds white noise ``snr`` dB under each window's and channel's power about its mean.
+
+    ``snr`` is one number, or one for each window.
+    """
+    ratio = 10 ** (-torch.as_tensor(snr, dtype=windows.dtype).reshape(-1, 1, 1) / 20)
+    deviation = windows.std(-1, correction=0, keepdim=True)
+    return windows + ratio * deviation * torch.randn(windows.shape, generator=generator, dtype=windows.dtype)
+
+
+def colour(windows: Tensor, decibels: float, generator: torch.Generator) -> Tensor:
+    """Gives each channel a smooth random frequency response, as another load or mounting would.
+
+    The response has a deviation of ``decibels``, of which half the variance is plain gain.
+    """
+    length = windows.shape[-1]
+    mean = windows.mean(-1, keepdim=True)
+    # Mirrored, so that the two ends do not meet in a click.
+    spectrum = torch.fft.rfft(torch.cat([windows, windows.flip(-1)], -1) - mean)
+    ripples = torch.cos(torch.arange(_RIPPLES + 1.0)[:, None] * torch.linspace(0, math.pi, length + 1))
+    ripples[1:] *= math.sqrt(2 / _RIPPLES)
+    response = torch.randn(*windows.shape[:-1], _RIPPLES + 1, generator=generator) @ ripples
+    gain = 10 ** (decibels / math.sqrt(2) * response / 20)
+    return torch.fft.irfft(spectrum * gain)[..., :length] + mean
