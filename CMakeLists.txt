@@ -16,7 +16,10 @@ set(CPU_SOURCES
     csrc/cpu_module.cpp
     csrc/cwt/filter_bank_cpu.cpp
     csrc/cwt/scalogram_cpu.cpp
-    csrc/deform/deform_cpu.cpp)
+    csrc/deform/deform_cpu.cpp
+    csrc/scan/scan_backward_cpu.cpp
+    csrc/scan/scan_cpu.cpp
+    csrc/vmd/vmd_cpu.cpp)
 
 # One module per instruction set, so the linker can never hand AVX code to a CPU without it.
 function(add_cpu_module name vector_bytes)

@@ -2,9 +2,9 @@
 #include <pybind11/stl.h>
 #include <sys/mman.h>
 
-#include "common/tensor_caster.h"
+#include "arguments.h"
+#include "common/simd.h"
 #include "cwt/cwt.h"
-#include "deform/deform.h"
 
 namespace pipeops {
 namespace {
@@ -30,33 +30,19 @@ void advise_huge_pages([[maybe_unused]] uintptr_t address, [[maybe_unused]] size
 #endif
 }
 
-// A kernel whose first parameter is a struct takes it from Python as a tuple of its members.
-template <class... Members, class Struct, class... Rest>
-void bind(py::module_& module, const char* name, void (*kernel)(const Struct&, Rest...)) {
-  const auto call = [kernel](std::tuple<Members...> members, Rest... rest) {
-    kernel(std::apply([](auto... each) { return Struct{each...}; }, members), rest...);
-  };
-  module.def(name, call, py::call_guard<py::gil_scoped_release>());
-}
-
 template <class T>
 void bind_kernels(py::module_ module) {
-  using Table = View<const int64_t, 2>;
-  using In1 = View<const T, 1>;
-  using In3 = View<const T, 3>;
-  using In4 = View<const T, 4>;
-  const auto bind_bank = [&](const char* name, auto kernel) {
-    bind<Table, Table, In1, bool>(module, name, kernel);
-  };
-  bind_bank("filter_bank", filter_bank<T>);
-  bind_bank("filter_bank_backward", filter_bank_backward<T>);
-  bind_bank("scalogram", scalogram<T>);
-  bind_bank("scalogram_backward", scalogram_backward<T>);
-  const auto bind_sampling = [&](const char* name, auto kernel) {
-    bind<In3, In4, In4, int64_t, int64_t, int64_t, double>(module, name, kernel);
-  };
-  bind_sampling("deform_sample", deform_sample<T>);
-  bind_sampling("deform_sample_backward", deform_sample_backward<T>);
+  const py::call_guard<py::gil_scoped_release> unlocked;
+  module.attr("lanes") = kLanes<T>;
+  module.def("filter_bank", filter_bank<T>, unlocked);
+  module.def("filter_bank_backward", filter_bank_backward<T>, unlocked);
+  module.def("scalogram", scalogram<T>, unlocked);
+  module.def("scalogram_backward", scalogram_backward<T>, unlocked);
+  module.def("deform_sample", deform_sample<T>, unlocked);
+  module.def("deform_sample_backward", deform_sample_backward<T>, unlocked);
+  module.def("selective_scan", selective_scan<T>, unlocked);
+  module.def("selective_scan_backward", selective_scan_backward<T>, unlocked);
+  module.def("vmd_sweeps", vmd_sweeps<T>, unlocked);
 }
 
 }  // namespace

@@ -96,6 +96,18 @@ void write_rows(const T* __restrict rows, int64_t steps, Region<T> to) {
   }
 }
 
+// Zeroes steps [first, end) of a dense region.
+template <class T>
+void clear(Region<T> region, int64_t first, int64_t end) {
+  if (region.channels_last()) {
+    for (int64_t t = first; t < end; ++t) std::fill_n(region.from(t).data, region.channels, T{0});
+  } else {
+    for (int64_t c = 0; c < region.channels; ++c) {
+      std::fill_n(region.from(first).data + c * region.channel_stride, end - first, T{0});
+    }
+  }
+}
+
 // A region as rows: in place if it has them, else copied to `staging`.
 template <int Width, class T>
 Rows<const T> as_rows(Region<const T> region, int64_t steps, T* staging) {

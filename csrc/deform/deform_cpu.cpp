@@ -158,18 +158,6 @@ class Sampler {
   Buffer<T> left_, right_, left_dots_, slope_dots_, x_staging_, out_staging_;
 };
 
-// Zeroes steps [first, end) of a dense region.
-template <class T>
-void clear(Region<T> region, int64_t first, int64_t end) {
-  if (region.channels_last()) {
-    for (int64_t t = first; t < end; ++t) std::fill_n(region.from(t).data, region.channels, T{0});
-  } else {
-    for (int64_t c = 0; c < region.channels; ++c) {
-      std::fill_n(region.from(first).data + c * region.channel_stride, end - first, T{0});
-    }
-  }
-}
-
 }  // namespace
 
 template <class T>

@@ -5,7 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from pipeops import models, nn
 from pipeops.ops import (
+    Decomposition,
     backends,
+    choose_n_modes,
+    selective_scan,
+    vmd,
     cwt,
     deform_sample1d,
     icwt,
@@ -20,6 +24,10 @@ if TYPE_CHECKING:
     from pipeops.workflow import Model, demo, evaluate, info, iter_predictions, load, predict, simulate, train
 
 __all__ = [
+    "Decomposition",
+    "choose_n_modes",
+    "selective_scan",
+    "vmd",
     "Model",
     "backends",
     "cwt",

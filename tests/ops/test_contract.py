@@ -61,7 +61,7 @@ def test_values_and_gradients(backend, sample, dtype):
 @each_operator
 def test_gradients_match_finite_differences(sample):
     inputs = [each.requires_grad_() for each in sample.inputs(batch=1, length=40)]
-    assert torch.autograd.gradcheck(sample.call, inputs, fast_mode=True)
+    assert torch.autograd.gradcheck(lambda *each: as_tuple(sample.call(*each))[:2], inputs, fast_mode=True)
 
 
 def _reversed_axes(tensor):

@@ -54,6 +54,40 @@ def _deform(name, channels, groups, taps, spread=2.0, traced=False, **settings):
     return Sample(name, partial(pipeops.deform_sample1d, **settings), make, length, traced=traced)
 
 
+def _scan(name, dim, states, B, C, extras=True, length=150, traced=False):
+    """B and C are a number of groups, "shared" or "constant"."""
+
+    def make(batch, length):
+        def coefficients(kind):
+            shapes = {"shared": (batch, states, length), "constant": (dim, states)}
+            return _randn(*shapes.get(kind, (batch, kind, states, length)))
+
+        u, delta, z = (_randn(batch, dim, length) for _ in range(3))
+        required = [-_randn(dim, states).exp(), coefficients(B), coefficients(C)]
+        if not extras:
+            return [u, 0.1 * delta.abs(), *required]
+        return [u, delta, *required, _randn(dim), z, _randn(dim) - 3, _randn(batch, dim, states)]
+
+    def call(*inputs):
+        initial = inputs[8] if extras else None
+        return pipeops.selective_scan(
+            *inputs[:8], delta_softplus=extras, return_last_state=True, initial_state=initial
+        )
+
+    varying = [index for index, kind in ((3, B), (4, C)) if kind != "constant"]
+    return Sample(name, call, make, length, (0, 1, *varying, 6, 8), traced=traced)
+
+
+def _vmd(name, length, traced=False, **settings):
+    def make(batch, length):
+        phase = 2 * torch.pi * torch.arange(length, dtype=torch.float64)
+        tones = (0.03 * phase).cos() + 0.7 * (0.17 * phase).sin() + 0.5 * (0.36 * phase).cos()
+        return [tones + 0.2 * _randn(batch, 2, length)]
+
+    call = partial(pipeops.vmd, n_modes=3, sample_rate=10.0, tol=0, max_iter=12, **settings)
+    return Sample(name, call, make, length, widens=True, traced=traced, tolerance32=1e-3)
+
+
 SAMPLES = [
     _wavelet("cwt", pipeops.cwt, 5003),
     _wavelet("cwt-reflect-energy", pipeops.cwt, padding="reflect", norm="energy", omega0=4.0),
@@ -64,4 +98,11 @@ SAMPLES = [
     _deform("deform-wide", 75, 1, 4, stride=3, padding=5, dilation=3, offset_scale=0.7),
     _deform("deform-seven-channels", 7, 7, 1, padding=0),
     _deform("deform-far", 6, 2, 3, spread=3000.0, padding=1),
+    _scan("scan", 24, 16, "shared", "shared", traced=True),
+    _scan("scan-bare", 7, 5, "shared", "constant", extras=False),
+    _scan("scan-grouped", 90, 3, 2, 3),
+    _scan("scan-constant", 41, 19, "constant", "constant"),
+    _scan("scan-constant-B", 6, 1, "constant", 6),
+    _vmd("vmd", 1701, traced=True),
+    _vmd("vmd-dual", 300, alpha=500.0, tau=0.3, dc=True, init=[0, 3.5, 1.5]),
 ]

@@ -99,6 +99,7 @@ class CnnGru(Network):
             weight_decay=0.05,
             warmup=0.1,
             jitter=True,
+            colour=3.0,
             label_smoothing=0.1,
             noisy_share=0.5,
             consistency=0.1,

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from pipeops.ops import _checks, deform_sample1d
+from pipeops.ops._layout import in_order_of
 from pipeops.ops.deform import checks
 
 
@@ -93,8 +94,7 @@ class DCNv4(nn.Module):
             dilation=self.dilation,
             offset_scale=self.offset_scale,
         )
-        y = self.output(sampled.mT).mT
-        return y if checks.is_channels_last(x) else y.contiguous()
+        return in_order_of(x, self.output(sampled.mT).mT)
 
     def _context(self, x: Tensor) -> Tensor:
         # conv1d would copy a channels-last input; conv2d keeps it as it is.

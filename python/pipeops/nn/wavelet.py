@@ -6,14 +6,14 @@ from torch import Tensor, nn
 
 from pipeops.ops import _checks, cwt, scalogram
 from pipeops.ops.cwt import checks
-from pipeops.ops.cwt.checks import Frequencies
+from pipeops.ops._checks import Frequencies
 
 
 class _Morlet(nn.Module):
     def __init__(self, frequencies: Frequencies, sample_rate: float, **settings: Any):
         super().__init__()
         # A tuple, not a buffer: .half() and .to(device) must not move the frequencies.
-        self.frequencies = tuple(checks.frequency_list(frequencies))
+        self.frequencies = tuple(_checks.frequencies("frequencies", frequencies))
         self.sample_rate, omega0, _ = checks.wavelet(sample_rate, settings["omega0"], settings["norm"])
         checks.band(self.frequencies, self.sample_rate, omega0)
         _checks.choice("padding", settings["padding"], checks.PADDINGS)

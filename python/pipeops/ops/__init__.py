@@ -4,8 +4,14 @@ from pipeops.ops._backend import backends, use_backend
 from pipeops.ops._extension import instruction_set, instruction_sets, use_instruction_set
 from pipeops.ops.cwt import cwt, icwt, scalogram
 from pipeops.ops.deform import deform_sample1d
+from pipeops.ops.scan import selective_scan
+from pipeops.ops.vmd import Decomposition, choose_n_modes, vmd
 
 __all__ = [
+    "Decomposition",
+    "choose_n_modes",
+    "selective_scan",
+    "vmd",
     "backends",
     "cwt",
     "deform_sample1d",

@@ -3,11 +3,15 @@
 import math
 import numbers
 import operator
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, TypeAlias
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
+
+Frequencies: TypeAlias = Sequence[float] | NDArray[Any] | Tensor
 
 _FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 
@@ -127,3 +131,20 @@ def flag(name: str, value: object) -> bool:
     if not isinstance(value, bool):
         raise TypeError(f"{name} is {value!r}, but is a switch; pass true or false")
     return value
+
+
+def frequencies(name: str, frequencies: Frequencies) -> list[float]:
+    """The frequencies as host floats."""
+    if isinstance(frequencies, Tensor) and frequencies.requires_grad:
+        raise ValueError(
+            f"{name} requires a gradient, but they are constants and get none; "
+            f"pass {name}.detach()"
+        )
+    values = frequencies.tolist() if isinstance(frequencies, (Tensor, np.ndarray)) else frequencies
+    try:
+        return [value if type(value) is float else float(value + 0) for value in values]
+    except TypeError:
+        raise TypeError(
+            f"{name} is {frequencies!r:.80}, but must be a flat sequence of real numbers; "
+            "pass a list such as [100.0, 200.0]"
+        ) from None

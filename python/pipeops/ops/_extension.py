@@ -59,12 +59,20 @@ def use_instruction_set(name: str) -> Iterator[None]:
         _module = previous
 
 
-def run(kernel: str, dtype: torch.dtype, *arguments: Any) -> None:
-    """Runs a kernel in float32 or float64, on torch's threads."""
+def _kernels(dtype: torch.dtype) -> Any:
     if load_error:
         raise RuntimeError(f"the CPU kernels did not load ({load_error}); reinstall pipeops")
-    kernels = _module.float64 if dtype == torch.float64 else _module.float32
-    getattr(kernels, kernel)(*arguments, torch.get_num_threads())
+    return _module.float64 if dtype == torch.float64 else _module.float32
+
+
+def lanes(dtype: torch.dtype) -> int:
+    """How many float32 or float64 values a SIMD vector holds."""
+    return _kernels(dtype).lanes
+
+
+def run(kernel: str, dtype: torch.dtype, *arguments: Any) -> None:
+    """Runs a kernel in float32 or float64, on torch's threads."""
+    getattr(_kernels(dtype), kernel)(*arguments, torch.get_num_threads())
 
 
 def with_huge_pages(fresh: torch.Tensor) -> torch.Tensor:

@@ -10,27 +10,9 @@ from torch import Tensor
 
 from pipeops.ops import _checks
 
-Frequencies: TypeAlias = Sequence[float] | NDArray[Any] | Tensor
 
 NORMS = ("amplitude", "energy")
 PADDINGS = ("zeros", "reflect")
-
-
-def frequency_list(frequencies: Frequencies) -> list[float]:
-    """The frequencies as host floats."""
-    if isinstance(frequencies, Tensor) and frequencies.requires_grad:
-        raise ValueError(
-            "frequencies requires a gradient, but they are constants and get none; "
-            "pass frequencies.detach()"
-        )
-    values = frequencies.tolist() if isinstance(frequencies, (Tensor, np.ndarray)) else frequencies
-    try:
-        return [value if type(value) is float else float(value + 0) for value in values]
-    except TypeError:
-        raise TypeError(
-            f"frequencies is {frequencies!r:.80}, but must be a flat sequence of real numbers; "
-            "pass a list such as [100.0, 200.0]"
-        ) from None
 
 
 def wavelet(sample_rate: float, omega0: float, norm: str) -> tuple[float, float, str]:

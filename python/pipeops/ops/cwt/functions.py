@@ -5,7 +5,7 @@ from torch import Tensor
 from pipeops.ops import _checks
 from pipeops.ops._backend import wants_reference
 from pipeops.ops.cwt import checks, reference, registration
-from pipeops.ops.cwt.checks import Frequencies
+from pipeops.ops._checks import Frequencies
 
 
 def _settings(
@@ -14,7 +14,7 @@ def _settings(
     _checks.real_tensor("x", x)
     _checks.time_axis("x", x)
     _checks.choice("padding", padding, checks.PADDINGS)
-    return checks.frequency_list(frequencies), *checks.wavelet(sample_rate, omega0, norm), padding
+    return _checks.frequencies("frequencies", frequencies), *checks.wavelet(sample_rate, omega0, norm), padding
 
 
 def cwt(

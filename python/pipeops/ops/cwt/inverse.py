@@ -5,8 +5,9 @@ import math
 import torch
 from torch import Tensor
 
+from pipeops.ops import _checks
 from pipeops.ops.cwt import checks
-from pipeops.ops.cwt.checks import Frequencies
+from pipeops.ops._checks import Frequencies
 
 
 def icwt(
@@ -23,7 +24,7 @@ def icwt(
     covers. With four or more frequencies an octave, it recovers what lies an octave inside the
     band. The other arguments are those that made ``W``.
     """
-    hertz = checks.frequency_list(frequencies)
+    hertz = _checks.frequencies("frequencies", frequencies)
     sample_rate, omega0, norm = checks.wavelet(sample_rate, omega0, norm)
     checks.band(hertz, sample_rate, omega0)
     if not isinstance(W, Tensor) or not W.is_complex():

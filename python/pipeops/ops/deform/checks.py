@@ -54,7 +54,3 @@ def tensors(
                 f"stride {stride}, padding {padding} and dilation {dilation} needs {expected}; "
                 "pass one value for each signal, group, tap and output"
             )
-
-
-def is_channels_last(x: Tensor) -> bool:
-    return x.shape[1] > 1 and x.stride(1) == 1 and x.stride(2) != 1

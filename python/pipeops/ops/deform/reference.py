@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from pipeops.ops._layout import in_order_of
 from pipeops.ops._library import autocast_inputs, widened
 from pipeops.ops.deform import checks
 
@@ -35,4 +36,4 @@ def deform_sample1d(
 
     taken = samples(whole) * (1 - fraction) + samples(whole + 1) * fraction
     y = (taken * weights[:, :, None]).sum(3).reshape(batch, channels, outputs).to(x.dtype)
-    return y.mT.contiguous().mT if checks.is_channels_last(x) else y
+    return in_order_of(x, y)

@@ -7,22 +7,18 @@ from torch import Tensor
 
 from pipeops.ops import _checks
 from pipeops.ops._extension import run, with_huge_pages
+from pipeops.ops._layout import empty_in_order_of
 from pipeops.ops._library import compute_dtype, define, widened
 from pipeops.ops.deform import checks
 
 
-def _empty_in_order_of(x: Tensor, length: int, dtype: torch.dtype) -> Tensor:
-    order = (0, 2, 1) if checks.is_channels_last(x) else (0, 1, 2)
-    return torch.empty_permuted((*x.shape[:2], length), order, dtype=dtype, device=x.device)
-
-
 def _empty_output(x: Tensor, offsets: Tensor, *_: Any) -> Tensor:
-    return _empty_in_order_of(x, offsets.shape[-1], x.dtype)
+    return empty_in_order_of(x, x.dtype, offsets.shape[-1])
 
 
 def _empty_gradients(x: Tensor, offsets: Tensor, dtype: torch.dtype) -> tuple[Tensor, ...]:
     taps = (offsets.new_empty(offsets.shape, dtype=dtype) for _ in range(2))
-    return _empty_in_order_of(x, x.shape[2], dtype), *taps
+    return empty_in_order_of(x, dtype), *taps
 
 
 def _sampling(x: Tensor, offsets: Tensor, weights: Tensor, *settings: Any) -> tuple[Any, ...]:
@@ -41,7 +37,7 @@ def _forward(
     offset_scale: float,
 ) -> Tensor:
     sampling = _sampling(x, offsets, weights, stride, padding, dilation, offset_scale)
-    out = with_huge_pages(_empty_in_order_of(x, offsets.shape[3], compute_dtype(x.dtype)))
+    out = with_huge_pages(empty_in_order_of(x, compute_dtype(x.dtype), offsets.shape[3]))
     run("deform_sample", out.dtype, sampling, out)
     return out.to(x.dtype)
 

@@ -1,0 +1,88 @@
+// Vector exponentials and the activations built on them, accurate to a few roundings.
+#pragma once
+
+#include <array>
+#include <numbers>
+
+#include "common/simd.h"
+
+namespace pipeops {
+
+// 2^x as scale * (1 + excess). Applied in that form, a factor near 1 loses nothing to rounding.
+template <class T>
+struct PowerOfTwo {
+  Vec<T> scale, excess;
+
+  PIPEOPS_INLINE Vec<T> times(Vec<T> value) const { return scale * (value + excess * value); }
+};
+
+namespace detail {
+
+// (2^f - 1) / f on [-1/2, 1/2], lowest power first: a minimax fit, or the series in float64.
+template <class T>
+constexpr auto exp2_coefficients() {
+  if constexpr (sizeof(T) == 4) {
+    return std::array<T, 5>{0.69314699f, 0.240222509f, 0.0555072608f, 0.00967110023f, 0.0013265446f};
+  } else {
+    std::array<T, 12> terms{std::numbers::ln2};
+    for (int i = 1; i < 12; ++i) terms[i] = terms[i - 1] * std::numbers::ln2 / (i + 1);
+    return terms;
+  }
+}
+
+}  // namespace detail
+
+// Count powers at once. Their steps are interleaved, since each is one long dependent chain.
+template <int Count, class T>
+PIPEOPS_INLINE void exp2_each(const Vec<T>* exponents, PowerOfTwo<T>* powers) {
+  using Bits = decltype(Vec<T>{} < Vec<T>{});
+  constexpr int kMantissa = sizeof(T) == 4 ? 23 : 52;
+  constexpr T kBias = sizeof(T) == 4 ? 127 : 1023;
+  // Adding this leaves the biased whole part in the lowest bits.
+  constexpr T kRounder = T(1.5) * (int64_t{1} << kMantissa) + kBias;
+  constexpr auto terms = detail::exp2_coefficients<T>();
+  Vec<T> fraction[Count], sum[Count];
+  unroll<Count>([&](auto i) PIPEOPS_INLINE_LAMBDA {
+    const Vec<T> x = at_most(at_least(exponents[i], in_register(splat(-kBias))), in_register(splat(kBias + 1)));
+    const Vec<T> rounded = x + kRounder;
+    fraction[i] = x - (rounded - kRounder);
+    powers[i].scale = (Vec<T>)((Bits)rounded << kMantissa);
+    sum[i] = splat(terms.back());
+  });
+  unroll<terms.size() - 1>([&](auto step) PIPEOPS_INLINE_LAMBDA {
+    unroll<Count>([&](auto i) PIPEOPS_INLINE_LAMBDA {
+      sum[i] = in_register(sum[i] * fraction[i] + terms[terms.size() - 2 - step]);
+    });
+  });
+  unroll<Count>([&](auto i) PIPEOPS_INLINE_LAMBDA { powers[i].excess = sum[i] * fraction[i]; });
+}
+
+// e^-|x|, from which the sigmoid and softplus follow without overflow.
+template <class T>
+struct Logistic {
+  Vec<T> x, small;
+
+  template <int Count>
+  PIPEOPS_INLINE static void of_each(const Vec<T>* values, Logistic* out) {
+    Vec<T> exponents[Count];
+    PowerOfTwo<T> powers[Count];
+    unroll<Count>([&](auto i) PIPEOPS_INLINE_LAMBDA {
+      exponents[i] = at_most(values[i], -values[i]) * std::numbers::log2e_v<T>;
+    });
+    exp2_each<Count>(exponents, powers);
+    unroll<Count>([&](auto i) PIPEOPS_INLINE_LAMBDA { out[i] = {values[i], powers[i].times(splat<T>(1))}; });
+  }
+
+  PIPEOPS_INLINE Vec<T> sigmoid() const { return (x > 0 ? splat<T>(1) : small) / (1 + small); }
+
+  // log(1 + e) = 2 atanh(e / (2 + e)), whose argument is at most a third.
+  PIPEOPS_INLINE Vec<T> softplus() const {
+    constexpr int kTerms = sizeof(T) == 4 ? 7 : 16;
+    const Vec<T> w = small / (2 + small), square = w * w;
+    Vec<T> sum = splat(T(2) / (2 * kTerms - 1));
+    unroll<kTerms - 1>([&](auto i) PIPEOPS_INLINE_LAMBDA { sum = sum * square + T(2) / (2 * (kTerms - i) - 3); });
+    return at_least(x, Vec<T>{}) + w * sum;
+  }
+};
+
+}  // namespace pipeops

@@ -1,0 +1,210 @@
+// One pass forward keeps the state at each chunk's start. Then, from the last chunk to the first,
+// a block's states are recomputed into L1 and its adjoint runs back over them.
+#include "scan/segments_cpu.h"
+
+namespace pipeops {
+namespace {
+
+template <class T>
+class Adjoint {
+  static constexpr int L = kLanes<T>, NB = kBlock<T>, kStrips = Bundle<T>::kMostStrips;
+  using V = Vec<T>;
+
+ public:
+  Adjoint(Bundle<T>& bundle, const ScanGradients<T>& grads)
+      : state(kStrips * bundle.states),
+        adjoint(kStrips * bundle.states),
+        b_(bundle),
+        s_(bundle.s),
+        grads_(grads),
+        per_state_(3 * kStrips * bundle.states),
+        varying_(2 * bundle.states / L * kChunk) {}
+
+  // Finds the map of a segment's adjoint.
+  void measure(const Stretch& stretch, int64_t segment, SegmentMaps<T>& maps) {
+    std::fill_n(adjoint.data(), b_.strips * b_.states, V{});
+    for (int64_t chunk = ceil_div(stretch.end - stretch.first, kChunk); chunk--;) {
+      b_.start_chunk(stretch.first + chunk * kChunk, stretch.end, false, true);
+      for (int64_t strip = 0; strip < b_.strips; ++strip) {
+        b_.read_dt(strip);
+        read_output_gradient(strip);
+        maps.add_elapsed(b_, segment, strip);
+        b_.for_each_block(strip, [&](int64_t n, auto, auto c) {
+          V* const g = &adjoint[strip * b_.states + n];
+          for (int64_t t = b_.steps; t--;) {
+            PowerOfTwo<T> decay[NB];
+            b_.decays(&b_.rates[strip * b_.states + n], t, decay);
+            unroll<NB>([&](auto i) PIPEOPS_INLINE_LAMBDA { g[i] = decay[i].times(g[i] + c(t, i) * grad_y_[t]); });
+          }
+        });
+      }
+    }
+    maps.set_offset(b_, segment, adjoint.data());
+  }
+
+  // Takes `state` at the stretch's start and `adjoint` at its end; leaves `adjoint` at its start.
+  void run(const Stretch& stretch) {
+    const int64_t size = b_.strips * b_.states, chunks = ceil_div(stretch.end - stretch.first, kChunk);
+    V* const checkpoints = checkpoints_.reserve(chunks * size);
+    for (int64_t chunk = 0; chunk < chunks; ++chunk) {
+      std::copy_n(state.data(), size, checkpoints + chunk * size);
+      if (chunk == chunks - 1) break;
+      b_.start_chunk(stretch.first + chunk * kChunk, stretch.end, true, false);
+      for (int64_t strip = 0; strip < b_.strips; ++strip) b_.template advance_strip<false>(strip, state.data());
+    }
+    std::fill_n(per_state_.data(), 3 * size, V{});
+    std::fill_n(&per_channel_[0][0], 2 * kStrips, V{});
+    for (int64_t chunk = chunks; chunk--;) {
+      b_.start_chunk(stretch.first + chunk * kChunk, stretch.end, true, true);
+      std::fill_n(varying_.data(), 2 * b_.states / L * kChunk, V{});
+      for (int64_t strip = 0; strip < b_.strips; ++strip) reverse_strip(strip, checkpoints + chunk * size);
+      if (s_.B_varies || s_.C_varies) write_varying(stretch.part);
+    }
+    write_sums(stretch.segment);
+  }
+
+  Buffer<V> state, adjoint;
+
+ private:
+  // Fills grad_y_, before the gate, and gate_slope_.
+  void read_output_gradient(int64_t strip) {
+    b_.read(grads_.y, strip, grad_y_);
+    if (!s_.z.data) return;
+    b_.read(s_.z, strip, b_.z);
+    b_.for_each_logistic(b_.z, [&](int64_t t, Logistic<T> gate) PIPEOPS_INLINE_LAMBDA {
+      const V sigmoid = gate.sigmoid();
+      gate_slope_[t] = grad_y_[t] * sigmoid * (1 + gate.x * (1 - sigmoid));
+      grad_y_[t] *= gate.x * sigmoid;
+    });
+  }
+
+  void reverse_strip(int64_t strip, V* checkpoint) {
+    b_.read_dt(strip, dt_slope_);
+    b_.read_drive(strip);
+    b_.start_output(strip);
+    read_output_gradient(strip);
+    std::fill_n(grad_drive_, kChunk, V{});
+    std::fill_n(grad_dt_, kChunk, V{});
+    const auto record = [this](int64_t t, int i, PowerOfTwo<T> decay, V h) PIPEOPS_INLINE_LAMBDA {
+      scales_[t][i] = decay.scale;
+      excesses_[t][i] = decay.excess;
+      history_[t + 1][i] = h;
+    };
+    b_.for_each_block(strip, [&](int64_t n, auto b, auto c) PIPEOPS_INLINE_LAMBDA {
+      const int64_t at = strip * b_.states + n;
+      std::copy_n(checkpoint + at, NB, history_[0]);
+      b_.template advance<true>(&b_.rates[at], b, c, checkpoint + at, record);
+      reverse_block(at, &varying_[2 * n / L * kChunk], b, c);
+    });
+    const V skip = b_.per_channel(s_.D, strip);
+    V grad_skip{}, grad_bias{};
+    for (int64_t t = 0, end = b_.steps; t < end; ++t) {
+      grad_dt_[t] = grad_dt_[t] * std::numbers::ln2_v<T> + grad_drive_[t] * b_.u[t];
+      if (s_.softplus) grad_dt_[t] *= dt_slope_[t];
+      if (s_.z.data) gate_slope_[t] *= b_.y[t];
+      grad_drive_[t] = grad_drive_[t] * b_.dt[t] + skip * grad_y_[t];
+      grad_skip += grad_y_[t] * b_.u[t];
+      grad_bias += grad_dt_[t];
+    }
+    per_channel_[0][strip] += grad_skip;
+    per_channel_[1][strip] += grad_bias;
+    b_.write(grad_drive_, strip, grads_.u);
+    b_.write(grad_dt_, strip, grads_.delta);
+    if (s_.z.data) b_.write(gate_slope_, strip, grads_.z);
+  }
+
+  template <class BlockB, class BlockC>
+  [[gnu::noinline]] void reverse_block(int64_t at, V* __restrict varying, BlockB b, BlockC c) {
+    const V* const rates = &b_.rates[at];
+    const V *const dt = b_.dt, *const drive = b_.drive;
+    V g[NB], sums[3][NB] = {};
+    std::copy_n(&adjoint[at], NB, g);
+    for (int64_t t = b_.steps; t--;) {
+      V products[2 * NB], grad_drive = grad_drive_[t], grad_dt = grad_dt_[t];
+      unroll<NB>([&](auto i) PIPEOPS_INLINE_LAMBDA {
+        g[i] += c(t, i) * grad_y_[t];
+        products[2 * i] = g[i] * drive[t];
+        products[2 * i + 1] = history_[t + 1][i] * grad_y_[t];
+        if constexpr (!BlockB::varies) sums[1][i] += products[2 * i];
+        if constexpr (!BlockC::varies) sums[2][i] += products[2 * i + 1];
+        grad_drive += g[i] * b(t, i);
+        g[i] = PowerOfTwo<T>{scales_[t][i], excesses_[t][i]}.times(g[i]);
+        const V grad_exponent = g[i] * history_[t][i];
+        grad_dt += grad_exponent * rates[i];
+        sums[0][i] += grad_exponent * dt[t];
+      });
+      grad_drive_[t] = grad_drive;
+      grad_dt_[t] = grad_dt;
+      if constexpr (BlockB::varies || BlockC::varies) {
+        unroll<2 * NB / L>([&](auto v) PIPEOPS_INLINE_LAMBDA { varying[v * kChunk + t] += sum_each(products + v * L); });
+      }
+    }
+    unroll<NB>([&](auto i) PIPEOPS_INLINE_LAMBDA {
+      adjoint[at + i] = g[i];
+      unroll<3>([&](auto which) PIPEOPS_INLINE_LAMBDA {
+        per_state_[which * b_.strips * b_.states + at + i] += sums[which][i];
+      });
+    });
+  }
+
+  void write_varying(int64_t part) {
+    const View<T, 5> out = grads_.varying;
+    for (int64_t i = 0; i < 2 * s_.states(); i += L) {
+      const Region<T> to{out.at(b_.row, part, i / 2, 0, b_.time), 2 * s_.states() - i, out.shape[4], 1};
+      write_rows<1, true>(scalars<T>(&varying_[i / L * kChunk]), b_.steps, to);
+    }
+  }
+
+  void write_sums(int64_t segment) {
+    for (int which = 0; which < 3; ++which) {
+      b_.write_states(&per_state_[which * b_.strips * b_.states], grads_.per_state.at(b_.row, segment, which, b_.first_channel));
+    }
+    for (int which = 0; which < 2; ++which) {
+      for (int64_t strip = 0; strip < b_.strips; ++strip) {
+        store_some(grads_.per_channel.at(b_.row, segment, which, b_.channel(strip)), 1, b_.lanes(strip), per_channel_[which][strip]);
+      }
+    }
+  }
+
+  Bundle<T>& b_;
+  const Scan<T>& s_;
+  const ScanGradients<T>& grads_;
+  Buffer<V> checkpoints_, per_state_;
+  Buffer<V> varying_;  // [(2 state + is C) / L][step], summed over the bundle's channels
+  V per_channel_[2][kStrips];
+  V history_[kChunk + 1][NB], scales_[kChunk][NB], excesses_[kChunk][NB];
+  V grad_y_[kChunk], gate_slope_[kChunk], dt_slope_[kChunk], grad_drive_[kChunk], grad_dt_[kChunk];
+};
+
+}  // namespace
+
+template <class T>
+void selective_scan_backward(const Scan<T>& scan, const ScanGradients<T>& grads, int threads) {
+  SegmentMaps<T> forward(scan), backward(scan);
+  const int64_t last = scan.segments - 1;
+  // Forward maps of all segments but the last, then backward maps of all but the first.
+  for_each_stretch(scan, 0, last ? 2 * last + 1 : 0, threads, [&](Bundle<T>& bundle) {
+    return [&, work = std::make_unique<Adjoint<T>>(bundle, grads)](const Stretch& stretch) {
+      if (stretch.segment < last) forward.measure(bundle, stretch, work->state.data());
+      if (stretch.segment > last) work->measure(stretch, stretch.segment - last, backward);
+    };
+  });
+  for_each_stretch(scan, 0, scan.segments, threads, [&](Bundle<T>& bundle) {
+    return [&, work = std::make_unique<Adjoint<T>>(bundle, grads)](const Stretch& stretch) {
+      bundle.read_states(scan.initial_state, work->state.data());
+      bundle.read_states(grads.last_state, work->adjoint.data());
+      for (int64_t i = 0; i < stretch.segment; ++i) forward.apply(bundle, i, work->state.data());
+      for (int64_t i = last; i > stretch.segment; --i) backward.apply(bundle, i, work->adjoint.data());
+      work->run(stretch);
+      if (stretch.segment == 0) {
+        bundle.write_states(work->adjoint.data(), grads.initial_state.at(bundle.row, bundle.first_channel));
+        for (const View<T, 3>& each : {grads.u, grads.delta, grads.z}) clear_padding(bundle, each);
+      }
+    };
+  });
+}
+
+template void selective_scan_backward(const Scan<float>&, const ScanGradients<float>&, int);
+template void selective_scan_backward(const Scan<double>&, const ScanGradients<double>&, int);
+
+}  // namespace pipeops

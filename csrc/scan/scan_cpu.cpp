@@ -1,0 +1,52 @@
+#include "scan/segments_cpu.h"
+
+namespace pipeops {
+namespace {
+
+template <class T>
+void scan_stretch(Bundle<T>& bundle, const Stretch& stretch, Vec<T>* state, View<T, 3> y) {
+  for (int64_t time = stretch.first; time < stretch.end; time += kChunk) {
+    bundle.start_chunk(time, stretch.end, true, true);
+    for (int64_t strip = 0; strip < bundle.strips; ++strip) {
+      bundle.template advance_strip<true>(strip, state);
+      if (bundle.s.z.data) {
+        bundle.read(bundle.s.z, strip, bundle.z);
+        bundle.for_each_logistic(bundle.z, [&](int64_t t, Logistic<T> gate) PIPEOPS_INLINE_LAMBDA {
+          bundle.y[t] *= gate.x * gate.sigmoid();
+        });
+      }
+      bundle.write(bundle.y, strip, y);
+    }
+  }
+}
+
+}  // namespace
+
+// The first segment knows its state, so it is scanned for real while the middle ones are measured.
+template <class T>
+void selective_scan(const Scan<T>& scan, View<T, 3> y, View<T, 3> last_state, int threads) {
+  SegmentMaps<T> maps(scan);
+  const int64_t last = scan.segments - 1;
+  for (const bool measuring : {true, false}) {
+    const int64_t first = !measuring && last > 0;
+    const int64_t count = measuring ? last : scan.segments - first;
+    for_each_stretch(scan, first, count, threads, [&](Bundle<T>& bundle) {
+      return [&, state = Buffer<Vec<T>>(Bundle<T>::kMostStrips * bundle.states)](const Stretch& stretch) {
+        if (measuring && stretch.segment > 0) return maps.measure(bundle, stretch, state.data());
+        bundle.read_states(stretch.segment == 0 ? scan.initial_state : View<const T, 3>{}, state.data());
+        for (int64_t before = 0; before < stretch.segment; ++before) maps.apply(bundle, before, state.data());
+        scan_stretch(bundle, stretch, state.data(), y);
+        if (measuring) maps.set_offset(bundle, 0, state.data());
+        if (stretch.segment == last) {
+          bundle.write_states(state.data(), last_state.at(bundle.row, bundle.first_channel));
+          clear_padding(bundle, y);
+        }
+      };
+    });
+  }
+}
+
+template void selective_scan(const Scan<float>&, View<float, 3>, View<float, 3>, int);
+template void selective_scan(const Scan<double>&, View<double, 3>, View<double, 3>, int);
+
+}  // namespace pipeops

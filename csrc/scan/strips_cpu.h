@@ -1,0 +1,232 @@
+// The scan's inner loops. A strip is one vector of channels; it takes a chunk of steps at a time,
+// with a few of its states in registers.
+#pragma once
+
+#include <vector>
+
+#include "common/buffer.h"
+#include "common/elementary.h"
+#include "common/rows.h"
+#include "scan/scan.h"
+
+namespace pipeops {
+
+constexpr int kChunk = 64;
+
+// States in registers at once. Their gradients for B and C fill whole vectors.
+template <class T>
+constexpr int kBlock = std::max(4, kLanes<T> / 2);
+
+template <class T>
+T* scalars(Vec<T>* vectors) {
+  return reinterpret_cast<T*>(vectors);
+}
+
+// Neighbouring strips that share B and C, and the chunk that they are working on.
+template <class T>
+class Bundle {
+ public:
+  static constexpr int L = kLanes<T>, kMostStrips = 4;
+  using V = Vec<T>;
+
+  explicit Bundle(const Scan<T>& scan)
+      : s(scan),
+        states(round_up(scan.states(), kBlock<T>)),
+        rates(kMostStrips * states),
+        B{scan.B, scan.B_varies, Buffer<V>(coefficient_vectors())},
+        C{scan.C, scan.C_varies, Buffer<V>(coefficient_vectors())} {}
+
+  void select(int64_t batch_row, int64_t first, int64_t end) {
+    row = batch_row;
+    first_channel = first;
+    channels = std::min<int64_t>(end - first, kMostStrips * L);
+    strips = ceil_div(channels, L);
+    read_states(s.A.at(first), s.A.stride[0], s.A.stride[1], rates.data());
+    for (int64_t i = 0; i < strips * states; ++i) rates[i] *= std::numbers::log2e_v<T>;
+    for (Coefficients* each : {&B, &C}) {
+      const View<const T, 4>& view = each->view;
+      if (!each->varies) read_states(view.at(0, first), view.stride[1], view.stride[2], each->values.data());
+    }
+  }
+
+  int64_t channel(int64_t strip) const { return first_channel + strip * L; }
+  int64_t lanes(int64_t strip) const { return std::min<int64_t>(L, channels - strip * L); }
+
+  // A (channel, state) table as [strip][state] vectors; no table reads as zeros.
+  void read_states(const T* from, int64_t channel_stride, int64_t state_stride, V* to) const {
+    std::fill_n(to, strips * states, V{});
+    for (int64_t strip = 0; from && strip < strips; ++strip) {
+      for (int64_t n = 0; n < s.states(); ++n) {
+        to[strip * states + n] = load_some(from + strip * L * channel_stride + n * state_stride, channel_stride, lanes(strip));
+      }
+    }
+  }
+
+  void read_states(View<const T, 3> from, V* to) const {
+    read_states(from.data ? from.at(row, first_channel) : nullptr, from.stride[1], from.stride[2], to);
+  }
+
+  // To a dense (channel, state) table.
+  void write_states(const V* from, T* to) const {
+    for (int64_t strip = 0; strip < strips; ++strip) {
+      for (int64_t n = 0; n < s.states(); ++n) {
+        store_some(to + strip * L * s.states() + n, s.states(), lanes(strip), from[strip * states + n]);
+      }
+    }
+  }
+
+  V per_channel(View<const T, 1> values, int64_t strip) const {
+    return values.data ? load_some(values.at(channel(strip)), values.stride[0], lanes(strip)) : V{};
+  }
+
+  void start_chunk(int64_t first, int64_t end, bool with_B, bool with_C) {
+    time = first;
+    steps = std::min<int64_t>(kChunk, end - first);
+    if (with_B) stage(B);
+    if (with_C) stage(C);
+  }
+
+  template <class U>
+  Region<U> region(View<U, 3> tensor, int64_t strip) const {
+    return region_of(tensor, row, channel(strip), lanes(strip)).from(time);
+  }
+
+  // Steps past the chunk's end are zeroed, so that loops can run four at a time.
+  void read(View<const T, 3> tensor, int64_t strip, V* to) const {
+    read_rows<1>(region(tensor, strip), steps, scalars<T>(to));
+    std::fill(to + steps, to + round_up(steps, 4), V{});
+  }
+
+  void write(V* from, int64_t strip, View<T, 3> tensor) const {
+    write_rows<1>(scalars<T>(from), steps, region(tensor, strip));
+  }
+
+  // Calls body(t, logistic of values[t]).
+  template <class Body>
+  PIPEOPS_INLINE void for_each_logistic(const V* values, Body body) const {
+    for (int64_t t = 0, end = steps; t < end; t += 4) {
+      Logistic<T> each[4];
+      Logistic<T>::template of_each<4>(values + t, each);
+      unroll<4>([&](auto i) PIPEOPS_INLINE_LAMBDA { body(t + i, each[i]); });
+    }
+  }
+
+  // Fills dt and, if given, its derivative with respect to delta.
+  void read_dt(int64_t strip, V* slope = nullptr) {
+    read(s.delta, strip, dt);
+    const V bias = per_channel(s.delta_bias, strip);
+    for (int64_t t = 0; t < steps; ++t) dt[t] += bias;
+    if (!s.softplus) return;
+    for_each_logistic(dt, [&](int64_t t, Logistic<T> each) PIPEOPS_INLINE_LAMBDA {
+      dt[t] = each.softplus();
+      if (slope) slope[t] = each.sigmoid();
+    });
+  }
+
+  void read_drive(int64_t strip) {
+    read(s.u, strip, u);
+    for (int64_t t = 0; t < steps; ++t) drive[t] = dt[t] * u[t];
+  }
+
+  struct Coefficients {
+    View<const T, 4> view;
+    bool varies;
+    Buffer<V> values;  // [state / L][step] with states in the lanes, or [strip][state] if constant
+  };
+
+  // B or C for one block of states, by (step, state in the block).
+  template <bool Varies>
+  struct Block {
+    static constexpr bool varies = Varies;
+    const T* values;
+    PIPEOPS_INLINE V operator()(int64_t t, int i) const {
+      return Varies ? splat(values[(i / L * kChunk + t) * L + i % L]) : load(values + i * L);
+    }
+  };
+
+  // Calls body(first state, B, C) for each block of a strip's states.
+  template <class Body>
+  PIPEOPS_INLINE void for_each_block(int64_t strip, Body body) const {
+    const auto with = [&](const Coefficients& each, int64_t n, auto next) PIPEOPS_INLINE_LAMBDA {
+      if (each.varies) {
+        next(Block<true>{scalars<T>(&each.values[n / L * kChunk]) + n % L});
+      } else {
+        next(Block<false>{scalars<T>(&each.values[strip * states + n])});
+      }
+    };
+    for (int64_t n = 0; n < states; n += kBlock<T>) {
+      with(B, n, [&](auto b) PIPEOPS_INLINE_LAMBDA { with(C, n, [&](auto c) PIPEOPS_INLINE_LAMBDA { body(n, b, c); }); });
+    }
+  }
+
+  PIPEOPS_INLINE void decays(const V* block_rates, int64_t t, PowerOfTwo<T>* out) const {
+    V exponents[kBlock<T>];
+    unroll<kBlock<T>>([&](auto i) PIPEOPS_INLINE_LAMBDA { exponents[i] = dt[t] * block_rates[i]; });
+    exp2_each<kBlock<T>>(exponents, out);
+  }
+
+  // Takes a block of states through the chunk, adding to y if Output. watch(t, i, decay, state)
+  // sees every step.
+  template <bool Output, class BlockB, class BlockC, class Watch>
+  [[gnu::noinline]] void advance(const V* block_rates, BlockB b, BlockC c, V* state, Watch watch) {
+    V h[kBlock<T>];
+    std::copy_n(state, kBlock<T>, h);
+    for (int64_t t = 0, end = steps; t < end; ++t) {
+      PowerOfTwo<T> decay[kBlock<T>];
+      decays(block_rates, t, decay);
+      V total = Output ? y[t] : V{};
+      unroll<kBlock<T>>([&](auto i) PIPEOPS_INLINE_LAMBDA {
+        h[i] = decay[i].times(h[i]) + in_register(drive[t] * b(t, i));
+        if constexpr (Output) total += c(t, i) * h[i];
+        watch(t, i, decay[i], h[i]);
+      });
+      if constexpr (Output) y[t] = total;
+    }
+    unroll<kBlock<T>>([&](auto i) PIPEOPS_INLINE_LAMBDA { state[i] = h[i]; });
+  }
+
+  // Takes all of a strip's states through the chunk.
+  template <bool Output>
+  void advance_strip(int64_t strip, V* bundle_state) {
+    read_dt(strip);
+    read_drive(strip);
+    if constexpr (Output) start_output(strip);
+    for_each_block(strip, [&](int64_t n, auto b, auto c) PIPEOPS_INLINE_LAMBDA {
+      const int64_t at = strip * states + n;
+      advance<Output>(&rates[at], b, c, bundle_state + at, Unwatched{});
+    });
+  }
+
+  void start_output(int64_t strip) {
+    const V skip = per_channel(s.D, strip);
+    for (int64_t t = 0; t < round_up(steps, 4); ++t) y[t] = s.D.data ? skip * u[t] : V{};
+  }
+
+  const Scan<T>& s;
+  const int64_t states;  // rounded up to whole blocks
+  Buffer<V> rates;       // A log2(e), as [strip][state]
+  Coefficients B, C;
+  int64_t row = 0, first_channel = 0, channels = 0, strips = 0, time = 0, steps = 0;
+  V dt[kChunk], u[kChunk], drive[kChunk], y[kChunk], z[kChunk];
+
+ private:
+  struct Unwatched {
+    PIPEOPS_INLINE void operator()(int64_t, int, PowerOfTwo<T>, V) const {}
+  };
+
+  int64_t coefficient_vectors() const {
+    return std::max(ceil_div(states, L) * kChunk, kMostStrips * states);
+  }
+
+  void stage(Coefficients& each) {
+    if (!each.varies) return;
+    const View<const T, 4>& view = each.view;
+    const int64_t group = first_channel / (s.dim() / view.shape[1]);
+    for (int64_t n = 0; n < states; n += L) {
+      const Region<const T> from{view.at(row, group, n, time), s.states() - n, view.stride[2], view.stride[3]};
+      read_rows<1>(from, steps, scalars<T>(&each.values[n / L * kChunk]));
+    }
+  }
+};
+
+}  // namespace pipeops

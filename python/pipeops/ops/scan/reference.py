@@ -1,0 +1,51 @@
+"""The scan in plain torch, a step at a time."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pipeops.ops._layout import in_order_of
+from pipeops.ops._library import autocast_inputs, compute_dtype
+from pipeops.ops.scan.checks import Inputs
+
+
+def selective_scan(*arguments: Any) -> tuple[Tensor, Tensor]:
+    given, softplus = Inputs(*arguments[:-1]), arguments[-1]
+    given.check_shapes()
+    given.check_lengths()
+    (first,) = autocast_inputs(given.u)
+    u, delta, A, B, C, D, z, bias, state, lengths = given.cast(compute_dtype(first.dtype))
+    batch, dim, length = u.shape
+    steps = torch.arange(length, device=u.device)
+    live = (steps < length if lengths is None else steps < lengths[:, None, None]).expand(batch, 1, length)
+
+    def by_step(coefficients: Tensor) -> list[Tensor]:
+        if coefficients.ndim == 2:
+            return [coefficients] * length
+        grouped = coefficients if coefficients.ndim == 4 else coefficients[:, None]
+        each = torch.where(live[:, None], grouped, 0).unbind(3)
+        return [step.repeat_interleave(dim // step.shape[1], 1) if step.shape[1] > 1 else step for step in each]
+
+    # Padding may hold anything, so it is replaced before it meets any arithmetic.
+    u, dt = torch.where(live, u, 0), torch.where(live, delta, 0)
+    if bias is not None:
+        dt = dt + bias[:, None]
+    if softplus:
+        dt = torch.nn.functional.softplus(dt, threshold=40)
+    dt = torch.where(live, dt, 0)
+    h = u.new_zeros(batch, dim, A.shape[1]) if state is None else state
+    outputs = []
+    columns = zip(dt[:, :, None].unbind(3), u[:, :, None].unbind(3), by_step(B), by_step(C), strict=True)
+    for dt_t, u_t, B_t, C_t in columns:
+        # h + (e^x - 1) h keeps a slow decay that e^x would round in float32.
+        exponent = dt_t * A
+        decayed = torch.where(exponent > -0.5, h + exponent.expm1() * h, exponent.exp() * h)
+        h = decayed + dt_t * B_t * u_t
+        outputs.append((C_t * h).sum(2))
+    y = torch.stack(outputs, 2)
+    if D is not None:
+        y = y + D[:, None] * u
+    if z is not None:
+        y = y * torch.nn.functional.silu(torch.where(live, z, 0))
+    return in_order_of(first, torch.where(live, y, 0).to(first.dtype)), h

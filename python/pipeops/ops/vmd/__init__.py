@@ -1,0 +1,5 @@
+"""Variational mode decomposition."""
+
+from pipeops.ops.vmd.functions import Decomposition, choose_n_modes, vmd
+
+__all__ = ["Decomposition", "choose_n_modes", "vmd"]

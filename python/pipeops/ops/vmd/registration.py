@@ -1,0 +1,104 @@
+"""``torch.ops.pipeops.vmd``, with its backward op."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pipeops.ops import _checks
+from pipeops.ops._extension import with_huge_pages
+from pipeops.ops._library import compute_dtype, define, widened
+from pipeops.ops.vmd import cosine
+from pipeops.ops.vmd.checks import Settings
+from pipeops.ops.vmd.gradient import gradient
+from pipeops.ops.vmd.kernel import run_sweeps
+from pipeops.ops.vmd.sweep import scaled
+
+_CACHED_VALUES = 1 << 18
+
+
+def _signals(x: Tensor) -> Tensor:
+    _checks.real_tensor("x", x)
+    _checks.time_axis("x", x)
+    return widened(x).reshape(-1, x.shape[-1])
+
+
+def _slices(count: int, values_each: int, multiple: int = 1) -> Iterator[slice]:
+    """Runs of rows whose temporaries stay in cache."""
+    size = max(_CACHED_VALUES // (values_each * multiple), 1) * multiple
+    return (slice(first, first + size) for first in range(0, count, size))
+
+
+def _empty_results(x: Tensor, starts: Sequence[float], *_: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    batch, dtype = x.shape[:-1], compute_dtype(x.dtype)
+    return (
+        x.new_empty((*batch, len(starts), x.shape[-1]), dtype=dtype),
+        x.new_empty((*batch, len(starts)), dtype=dtype),
+        x.new_empty(batch, dtype=torch.int64),
+        x.new_empty(batch, dtype=torch.bool),
+    )
+
+
+def _forward(
+    x: Tensor, starts: Sequence[float], alpha: float, tau: float, dc: bool, tol: float, max_iter: int
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    settings = Settings(starts, alpha, tau, dc, tol, max_iter).checked()
+    signals = _signals(x)
+    count, length = len(starts), x.shape[-1]
+    results = modes, centres, iterations, converged = _empty_results(x, starts)
+    with_huge_pages(modes)
+    # Several signals for each thread, since some stop long before others.
+    for rows in _slices(len(signals), count * length, multiple=8 * torch.get_num_threads()):
+        unit, peak = scaled(signals[rows])
+        swept = run_sweeps(cosine.transform(unit), settings)
+        ordered, order = swept.centres.sort(dim=1, stable=True)
+        centres.view(-1, count)[rows] = ordered
+        iterations.view(-1)[rows] = swept.iterations
+        converged.view(-1)[rows] = swept.converged
+        out = modes.view(-1, count, length)[rows].view(-1, length)
+        signal = torch.arange(len(unit), device=x.device).repeat_interleave(count)
+        for part in _slices(len(out), length):
+            spectra = swept.modes[signal[part], order.view(-1)[part]]
+            torch.mul(cosine.inverse(spectra), peak[signal[part]], out=out[part])
+    return results
+
+
+def _backward(
+    grad_modes: Tensor,
+    grad_centres: Tensor,
+    x: Tensor,
+    iterations: Tensor,
+    starts: Sequence[float],
+    alpha: float,
+    tau: float,
+    dc: bool,
+    tol: float,
+    max_iter: int,
+) -> Tensor:
+    settings = Settings(starts, alpha, tau, dc, tol, max_iter).checked()
+    signals = _signals(x)
+    count, length = len(starts), x.shape[-1]
+    _checks.gradient(grad_modes, (*x.shape[:-1], count, length), signals.dtype)
+    _checks.gradient(grad_centres, (*x.shape[:-1], count), signals.dtype)
+    _checks.gradient(iterations, x.shape[:-1], torch.int64)
+    grad = x.new_empty(x.shape)
+    sweeps = iterations.reshape(-1).clamp(0, max_iter)
+    grad_modes, grad_centres = grad_modes.reshape(-1, count, length), grad_centres.reshape(-1, count)
+    for rows in _slices(len(signals), count * length):
+        grad.view(-1, length)[rows] = gradient(signals[rows], sweeps[rows], grad_modes[rows], grad_centres[rows], settings)
+    return grad
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+    x, *ctx.settings = inputs
+    ctx.save_for_backward(x, output[2])
+
+
+def _gradients(ctx: Any, grad_modes: Tensor, grad_centres: Tensor, *_: Any) -> tuple[Tensor | None, ...]:
+    grad = _backward_op(grad_modes, grad_centres, *ctx.saved_tensors, *ctx.settings)
+    return grad, *[None] * len(ctx.settings)
+
+
+vmd = define("vmd", _forward, _empty_results, _gradients, _save)
+_backward_op = define("_vmd_backward", _backward, lambda modes, centres, x, *_: x.new_empty(x.shape))
