@@ -2,9 +2,9 @@
 
 import pytest
 import torch
-from race import Result, run_race, table
 
 import pipeops
+from race import Result, run_race, table
 
 _RESULTS = pytest.StashKey[list[Result]]()
 

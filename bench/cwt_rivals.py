@@ -80,7 +80,7 @@ def transforms(x, frequencies, rate):
 
 
 def scalograms(x, frequencies, rate, width):
-    """The quickest transforms, then power and pooling in one pass (a short last part is dropped)."""
+    """The quickest transforms, then power and pooling in one pass (less a short last part)."""
     column = len(x) // width
 
     def pooled(set_up):

@@ -1,13 +1,11 @@
 """Times one piece of work for us and for each rival, and judges the result."""
 
-import ctypes
-import gc
-import re
 import statistics
 import sys
 import time
 from dataclasses import dataclass, field
-from pathlib import Path
+
+from support.resources import peak_growth_mb
 
 _SECONDS_EACH = 1.5
 
@@ -57,31 +55,23 @@ def _seconds(call):
 
 def _rounds(call):
     """Warms a call up, and says how many rounds of it fill the time."""
-    call()
     seconds = _seconds(call)
+    if seconds < 1:  # the first call may have planned or compiled
+        seconds = _seconds(call)
     for _ in range(min(int(0.2 / seconds), 200)):
         call()
     return min(max(int(_SECONDS_EACH / seconds), 3), 5000)
 
 
-def _status_mb(name):
-    return int(re.search(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
-
-
 def _peak_mb(call):
-    """How far one call raises the process's resident memory. Only Linux can reset the peak."""
-    if sys.platform != "linux":
-        return None
-    gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")
-    before = _status_mb("VmRSS")
-    kept = call()  # noqa: F841 (resident memory is read while the result is alive)
-    return max(_status_mb("VmHWM") - before, 0)
+    return peak_growth_mb(call) if sys.platform == "linux" else None
 
 
-def run_race(benchmark, work, ours, rivals, **targets):
-    """`rivals` maps a name to a function that sets the rival up and returns its call."""
+def run_race(benchmark, work, ours, rivals, rival_work=1, **targets):
+    """`rivals` maps a name to a function that sets the rival up and returns its call.
+
+    If a rival's call does `rival_work` times our work, its time is divided by that.
+    """
     benchmark.pedantic(ours, rounds=_rounds(ours))
     result = Result(work, Timing(benchmark.stats.stats.median, _peak_mb(ours)), **targets)
     for name, set_up in rivals.items():
@@ -91,7 +81,7 @@ def run_race(benchmark, work, ours, rivals, **targets):
             result.missing[name] = str(error)
             continue
         seconds = statistics.median(_seconds(call) for _ in range(_rounds(call)))
-        result.rivals[name] = Timing(seconds, _peak_mb(call))
+        result.rivals[name] = Timing(seconds / rival_work, _peak_mb(call))
     benchmark.extra_info.update(
         work=work, rivals={name: each.seconds for name, each in result.rivals.items()}
     )

@@ -1,10 +1,10 @@
-import cwt_rivals
 import numpy as np
 import pytest
 import torch
-from answers import check
 
+import cwt_rivals
 import pipeops
+from answers import check
 
 AUDIO = (48_000, 100, 20_000)
 EMISSION = (1_000_000, 20_000, 400_000)

@@ -2,10 +2,10 @@ from functools import partial
 
 import pytest
 import torch
-from answers import check
-from deform_rivals import SAMPLERS
 
 import pipeops
+from answers import check
+from deform_rivals import SAMPLERS
 
 
 @pytest.mark.parametrize("backward", [False, True], ids=["forward", "both"])

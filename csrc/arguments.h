@@ -8,9 +8,10 @@
 #include "scan/scan.h"
 #include "vmd/vmd.h"
 
-#define PIPEOPS_FROM_TUPLE(Struct) \
-  template <class T>               \
-  struct pybind11::detail::type_caster<pipeops::Struct<T>> : pipeops::StructCaster<pipeops::Struct<T>> {}
+#define PIPEOPS_FROM_TUPLE(Struct)                         \
+  template <class T>                                       \
+  struct pybind11::detail::type_caster<pipeops::Struct<T>> \
+      : pipeops::StructCaster<pipeops::Struct<T>> {}
 
 PIPEOPS_FROM_TUPLE(Bank);
 PIPEOPS_FROM_TUPLE(Sampling);

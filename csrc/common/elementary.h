@@ -22,7 +22,8 @@ namespace detail {
 template <class T>
 constexpr auto exp2_coefficients() {
   if constexpr (sizeof(T) == 4) {
-    return std::array<T, 5>{0.69314699f, 0.240222509f, 0.0555072608f, 0.00967110023f, 0.0013265446f};
+    return std::array<T, 5>{0.69314699f, 0.240222509f, 0.0555072608f, 0.00967110023f,
+                            0.0013265446f};
   } else {
     std::array<T, 12> terms{std::numbers::ln2};
     for (int i = 1; i < 12; ++i) terms[i] = terms[i - 1] * std::numbers::ln2 / (i + 1);
@@ -43,7 +44,8 @@ PIPEOPS_INLINE void exp2_each(const Vec<T>* exponents, PowerOfTwo<T>* powers) {
   constexpr auto terms = detail::exp2_coefficients<T>();
   Vec<T> fraction[Count], sum[Count];
   unroll<Count>([&](auto i) PIPEOPS_INLINE_LAMBDA {
-    const Vec<T> x = at_most(at_least(exponents[i], in_register(splat(-kBias))), in_register(splat(kBias + 1)));
+    const Vec<T> x =
+        at_most(at_least(exponents[i], in_register(splat(-kBias))), in_register(splat(kBias + 1)));
     const Vec<T> rounded = x + kRounder;
     fraction[i] = x - (rounded - kRounder);
     powers[i].scale = (Vec<T>)((Bits)rounded << kMantissa);
@@ -70,7 +72,8 @@ struct Logistic {
       exponents[i] = at_most(values[i], -values[i]) * std::numbers::log2e_v<T>;
     });
     exp2_each<Count>(exponents, powers);
-    unroll<Count>([&](auto i) PIPEOPS_INLINE_LAMBDA { out[i] = {values[i], powers[i].times(splat<T>(1))}; });
+    unroll<Count>(
+        [&](auto i) PIPEOPS_INLINE_LAMBDA { out[i] = {values[i], powers[i].times(splat<T>(1))}; });
   }
 
   PIPEOPS_INLINE Vec<T> sigmoid() const { return (x > 0 ? splat<T>(1) : small) / (1 + small); }
@@ -80,7 +83,8 @@ struct Logistic {
     constexpr int kTerms = sizeof(T) == 4 ? 7 : 16;
     const Vec<T> w = small / (2 + small), square = w * w;
     Vec<T> sum = splat(T(2) / (2 * kTerms - 1));
-    unroll<kTerms - 1>([&](auto i) PIPEOPS_INLINE_LAMBDA { sum = sum * square + T(2) / (2 * (kTerms - i) - 3); });
+    unroll<kTerms - 1>(
+        [&](auto i) PIPEOPS_INLINE_LAMBDA { sum = sum * square + T(2) / (2 * (kTerms - i) - 3); });
     return at_least(x, Vec<T>{}) + w * sum;
   }
 };

@@ -24,12 +24,14 @@ PIPEOPS_INLINE void small_fft(ComplexVec<T>* values) {
     small_fft<Size / 2>(values);
     small_fft<Size / 2>(values + Size / 2);
     unroll<Size / 2>([&](auto k) PIPEOPS_INLINE_LAMBDA {
-      constexpr double sine[] = {0, 0.38268343236508977, 0.70710678118654752, 0.92387953251128676, 1};
+      constexpr double sine[] = {0, 0.38268343236508977, 0.70710678118654752, 0.92387953251128676,
+                                 1};
       constexpr int sixteenths = k * 16 / Size;
       const ComplexVec<T> even = values[k];
       ComplexVec<T> odd = values[k + Size / 2];
       if constexpr (sixteenths % 4 != 0) {
-        odd = odd * ComplexVec<T>{splat<T>(sine[4 - sixteenths % 4]), splat<T>(sine[sixteenths % 4])};
+        odd =
+            odd * ComplexVec<T>{splat<T>(sine[4 - sixteenths % 4]), splat<T>(sine[sixteenths % 4])};
       }
       if constexpr (sixteenths >= 4) odd = odd.times_i();
       values[k] = even + odd;
@@ -103,7 +105,8 @@ class Fft {
         C value{};
         if (i < count) {
           value = source(i);
-          while ((i += vectors_) < count) [[unlikely]] value = value + source(i);
+          while ((i += vectors_) < count) [[unlikely]]
+            value = value + source(i);
         }
         constexpr int reversed = reverse_bits(m, L);
         values[reversed] = value;
@@ -194,7 +197,8 @@ class Fft {
         const C b = x[quarter].held() * twiddle(2);
         const C c = x[2 * quarter].held() * twiddle(1);
         const C d = x[3 * quarter].held() * twiddle(3);
-        const C sum = a + b, difference = a - b, odd_sum = c + d, odd_difference = (c - d).times_i();
+        const C sum = a + b, difference = a - b, odd_sum = c + d,
+                odd_difference = (c - d).times_i();
         x[0] = sum + odd_sum;
         x[quarter] = difference + odd_difference;
         x[2 * quarter] = sum - odd_sum;

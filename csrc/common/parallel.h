@@ -12,7 +12,8 @@
 
 namespace pipeops {
 
-// Denormals are up to a hundred times slower on x86, and Gaussian tails and decays are full of them.
+// Denormals are up to a hundred times slower on x86, and Gaussian tails and decays are full of
+// them.
 class FlushDenormals {
 #ifdef __x86_64__
  public:

@@ -61,10 +61,12 @@ void read_rows(Region<const T> from, int64_t steps, T* __restrict rows) {
         square[c] = c < channels ? in_register(load(data + c * from.channel_stride + t)) : Vec<T>{};
       });
       transpose(square);
-      unroll<L>([&](auto i) PIPEOPS_INLINE_LAMBDA { store(rows + ((t + i) * Width + v) * L, square[i]); });
+      unroll<L>([&](auto i)
+                    PIPEOPS_INLINE_LAMBDA { store(rows + ((t + i) * Width + v) * L, square[i]); });
     }
     for (; t < steps; ++t) {
-      store(rows + (t * Width + v) * L, load_some(data + t * from.time_stride, from.channel_stride, channels));
+      store(rows + (t * Width + v) * L,
+            load_some(data + t * from.time_stride, from.channel_stride, channels));
     }
   }
 }
@@ -83,7 +85,9 @@ void write_rows(const T* __restrict rows, int64_t steps, Region<T> to) {
     int64_t t = 0;
     for (; to.time_stride == 1 && t + L <= steps; t += L) {
       Vec<T> square[L];
-      unroll<L>([&](auto i) PIPEOPS_INLINE_LAMBDA { square[i] = in_register(load(rows + ((t + i) * Width + v) * L)); });
+      unroll<L>([&](auto i) PIPEOPS_INLINE_LAMBDA {
+        square[i] = in_register(load(rows + ((t + i) * Width + v) * L));
+      });
       transpose(square);
       unroll<L>([&](auto c) PIPEOPS_INLINE_LAMBDA {
         __builtin_prefetch(data + c * to.channel_stride + t + 64);

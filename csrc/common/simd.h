@@ -143,7 +143,8 @@ PIPEOPS_INLINE Scalar<V> sum_lanes(V value) {
   if constexpr (Distance == kLanes<Scalar<V>>) {
     return value[0];
   } else {
-    return sum_lanes<2 * Distance>(value + shuffle(value, value, [](int i) { return i ^ Distance; }));
+    return sum_lanes<2 * Distance>(value +
+                                   shuffle(value, value, [](int i) { return i ^ Distance; }));
   }
 }
 
@@ -157,8 +158,10 @@ PIPEOPS_INLINE void swap_blocks(V* rows) {
     unroll<lanes>([&](auto row) PIPEOPS_INLINE_LAMBDA {
       if constexpr (!(row & Size)) {
         const V a = rows[row], b = rows[row + Size];
-        rows[row] = shuffle(a, b, [](int i) { return i & Size ? kLanes<Scalar<V>> + i - Size : i; });
-        rows[row + Size] = shuffle(a, b, [](int i) { return i & Size ? kLanes<Scalar<V>> + i : i + Size; });
+        rows[row] =
+            shuffle(a, b, [](int i) { return i & Size ? kLanes<Scalar<V>> + i - Size : i; });
+        rows[row + Size] =
+            shuffle(a, b, [](int i) { return i & Size ? kLanes<Scalar<V>> + i : i + Size; });
       }
     });
     swap_blocks<2 * Size>(rows);
@@ -172,7 +175,8 @@ PIPEOPS_INLINE V half_of(V a, V b) {
     const int span = 16 / sizeof(Scalar<V>);
     const int run = Count <= span ? span : Count, block = Count <= span ? 1 : Count / 2;
     const int within = i % (run / 2), from_b = i % run / (run / 2);
-    return from_b * kLanes<Scalar<V>> + i / run * run + (2 * (within / block) + Parity) * block + within % block;
+    return from_b * kLanes<Scalar<V>> + i / run * run + (2 * (within / block) + Parity) * block +
+           within % block;
   });
 }
 

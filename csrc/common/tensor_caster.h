@@ -35,8 +35,10 @@ struct type_caster<pipeops::View<T, Rank>> {
   bool load(handle tensor, bool) {
     using Element = std::remove_const_t<T>;
     if (tensor.is_none()) return true;
-    static const handle real = object(module_::import("torch").attr(pipeops::kDtypeName<Element>)).release();
-    static const handle complex = std::is_floating_point_v<Element> ? real.attr("to_complex")().release() : handle();
+    static const handle real =
+        object(module_::import("torch").attr(pipeops::kDtypeName<Element>)).release();
+    static const handle complex =
+        std::is_floating_point_v<Element> ? real.attr("to_complex")().release() : handle();
     const object dtype = tensor.attr(PIPEOPS_INTERNED("dtype"));
     const bool pairs = dtype.ptr() == complex.ptr();
     if (!pairs && dtype.ptr() != real.ptr()) return false;
@@ -51,8 +53,10 @@ struct type_caster<pipeops::View<T, Rank>> {
       value.stride[axis] = within_pair ? 1 : stride[axis].cast<int64_t>() << pairs;
       empty |= value.shape[axis] == 0;
     }
-    value.data = static_cast<T*>(PyLong_AsVoidPtr(tensor.attr(PIPEOPS_INTERNED("data_ptr"))().ptr()));
-    if (!value.data && !empty) throw value_error("a tensor has no storage; pass one that holds data");
+    value.data =
+        static_cast<T*>(PyLong_AsVoidPtr(tensor.attr(PIPEOPS_INTERNED("data_ptr"))().ptr()));
+    if (!value.data && !empty)
+      throw value_error("a tensor has no storage; pass one that holds data");
     return true;
   }
 };

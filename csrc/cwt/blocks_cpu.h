@@ -51,7 +51,8 @@ class Schedule {
     constexpr int64_t kPartialsAtOnce = 1 << 18;
     const int64_t count = blocks.size();
     const int64_t wave = std::min(
-        signals, std::max<int64_t>(ceil_div(4 * threads, count), kPartialsAtOnce / partials_per_signal));
+        signals,
+        std::max<int64_t>(ceil_div(4 * threads, count), kPartialsAtOnce / partials_per_signal));
     const Buffer<T> partials(wave * partials_per_signal);
     for (int64_t first = 0; first < signals; first += wave) {
       const int64_t size = std::min(wave, signals - first);
@@ -95,7 +96,8 @@ class BlockFilter {
     const bool reflect = schedule_.bank.reflect;
     const auto samples = [&](int64_t vector) PIPEOPS_INLINE_LAMBDA {
       const int64_t first = start + vector * L;
-      if (first >= 0 && first + L <= length) return C{load_some(x.at(signal, first), x.stride[1], L), Vec<T>{}};
+      if (first >= 0 && first + L <= length)
+        return C{load_some(x.at(signal, first), x.stride[1], L), Vec<T>{}};
       if (!reflect && (first + L <= 0 || first >= length)) return C{};
       return C{padded(x, signal, first, reflect), Vec<T>{}};
     };
@@ -188,11 +190,13 @@ void gather_gradient(const Bank<T>& bank, View<T, 2> grad_x, int threads, MakeWo
     std::fill_n(out, length, T{0});
     for (const Block& block : schedule.blocks) {
       const int64_t start = block.input_start(), end = start + block.group->size;
-      const int64_t inside = std::clamp<int64_t>(0, start, end), past = std::clamp(length, start, end);
+      const int64_t inside = std::clamp<int64_t>(0, start, end),
+                    past = std::clamp(length, start, end);
       const T* const partial = partials + block.offset;
       for (int64_t n = inside; n < past; ++n) out[n] += partial[n - start];
       if (!bank.reflect) continue;
-      for (int64_t n = start; n < inside; ++n) out[reflect_position(n, length)] += partial[n - start];
+      for (int64_t n = start; n < inside; ++n)
+        out[reflect_position(n, length)] += partial[n - start];
       for (int64_t n = past; n < end; ++n) out[reflect_position(n, length)] += partial[n - start];
     }
   };

@@ -57,7 +57,8 @@ void read_columns(const T* from, const Columns& columns, int64_t size, ComplexVe
 }  // namespace
 
 template <class T>
-void filter_bank(const Bank<T>& bank, View<const T, 2> x, int64_t hop, View<T, 4> out, int threads) {
+void filter_bank(const Bank<T>& bank, View<const T, 2> x, int64_t hop, View<T, 4> out,
+                 int threads) {
   const Schedule<T> schedule(bank, [](const Group&) { return 0; });
   const int64_t blocks = schedule.blocks.size(), length = x.shape[1];
   parallel_workers(x.shape[0] * blocks, threads, [&] {
@@ -95,7 +96,7 @@ void filter_bank_backward(const Bank<T>& bank, View<const T, 4> grad_out, int64_
   });
 }
 
-#define PIPEOPS_INSTANTIATE(T)                                                          \
+#define PIPEOPS_INSTANTIATE(T)                                                           \
   template void filter_bank(const Bank<T>&, View<const T, 2>, int64_t, View<T, 4>, int); \
   template void filter_bank_backward(const Bank<T>&, View<const T, 4>, int64_t, View<T, 2>, int);
 PIPEOPS_INSTANTIATE(float)

@@ -61,7 +61,8 @@ class BlockPool {
     for (int64_t column = first; column < end; ++column) {
       const Boundary right = boundary(column + 1);
       const Vec<T> right_edge = edge(right);
-      *out++ = sum_lanes(sum_between(inside(left), inside(right)) * spacing + (right_edge - left_edge));
+      *out++ =
+          sum_lanes(sum_between(inside(left), inside(right)) * spacing + (right_edge - left_edge));
       left = right;
       left_edge = right_edge;
     }
@@ -132,7 +133,8 @@ class BlockPool {
       return sum_between(first, middle) + sum_between(middle, end);
     }
     Vec<T> total{};
-    for (; first + 2 * L <= end; first += 2 * L) total += load(values_ + first) + load(values_ + first + L);
+    for (; first + 2 * L <= end; first += 2 * L)
+      total += load(values_ + first) + load(values_ + first + L);
     const Vec<T> left = splat<T>(end - first) - lane_numbers<T>();
     return total + ((left > 0 ? load(values_ + first) : Vec<T>{}) +
                     (left > T{L} ? load(values_ + first + L) : Vec<T>{}));
@@ -211,9 +213,10 @@ void scalogram_backward(const Bank<T>& bank, View<const T, 2> x, View<const T, 3
   });
 }
 
-#define PIPEOPS_INSTANTIATE(T)                                                  \
-  template void scalogram(const Bank<T>&, View<const T, 2>, View<T, 3>, int); \
-  template void scalogram_backward(const Bank<T>&, View<const T, 2>, View<const T, 3>, View<T, 2>, int);
+#define PIPEOPS_INSTANTIATE(T)                                                                     \
+  template void scalogram(const Bank<T>&, View<const T, 2>, View<T, 3>, int);                      \
+  template void scalogram_backward(const Bank<T>&, View<const T, 2>, View<const T, 3>, View<T, 2>, \
+                                   int);
 PIPEOPS_INSTANTIATE(float)
 PIPEOPS_INSTANTIATE(double)
 

@@ -49,6 +49,7 @@ void deform_sample(const Sampling<T>& sampling, View<T, 3> out, int threads);
 
 template <class T>
 void deform_sample_backward(const Sampling<T>& sampling, View<const T, 3> grad_out,
-                            View<T, 3> grad_x, View<T, 4> grad_offsets, View<T, 4> grad_weights, int threads);
+                            View<T, 3> grad_x, View<T, 4> grad_offsets, View<T, 4> grad_weights,
+                            int threads);
 
 }  // namespace pipeops

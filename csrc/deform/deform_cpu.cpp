@@ -36,8 +36,8 @@ class Sampler {
   // Comes before forward() or backward(). No tap reads past the sample that it returns.
   int64_t locate(int64_t signal, int64_t group, int64_t first) {
     tile_.locate(signal, group, first);
-    const T *__restrict weight = tile_.weight.data(), *__restrict fraction = tile_.fraction.data();
-    T *__restrict left = left_.data(), *__restrict right = right_.data();
+    const T* __restrict weight = tile_.weight.data(), * __restrict fraction = tile_.fraction.data();
+    T* __restrict left = left_.data(), * __restrict right = right_.data();
     const int64_t slots = s_.taps() * kSteps, steps = tile_.steps;
     for (int64_t k = 0; k < slots; k += kSteps) {
       for (int64_t i = k; i < k + steps; ++i) {
@@ -50,11 +50,13 @@ class Sampler {
 
   void forward(int64_t signal, int64_t group, int64_t first, View<T, 3> out) {
     for_each_strip(s_, group, [&](auto width, int64_t channel, int64_t count) {
-      const Rows<const T> x = tile_.template read<width>(region_of(s_.x, signal, channel, count), x_staging_);
-      fill_rows<width>(region_of(out, signal, channel, count).from(first), tile_.steps, out_staging_.data(),
-                       [&](Rows<T> rows) {
-        s_.taps() == 3 ? interpolate<width, 3>(x, rows) : interpolate<width, 0>(x, rows);
-      });
+      const Rows<const T> x =
+          tile_.template read<width>(region_of(s_.x, signal, channel, count), x_staging_);
+      fill_rows<width>(region_of(out, signal, channel, count).from(first), tile_.steps,
+                       out_staging_.data(), [&](Rows<T> rows) {
+                         s_.taps() == 3 ? interpolate<width, 3>(x, rows)
+                                        : interpolate<width, 0>(x, rows);
+                       });
     });
   }
 
@@ -64,18 +66,22 @@ class Sampler {
     std::fill_n(left_dots_.reserve(slots), slots, T{0});
     std::fill_n(slope_dots_.reserve(slots), slots, T{0});
     for_each_strip(s_, group, [&](auto width, int64_t channel, int64_t count) {
-      const Rows<const T> grad = as_rows<width>(region_of(grad_out, signal, channel, count).from(first),
-                                                tile_.steps, out_staging_.data());
-      add_dots<width>(tile_.template read<width>(region_of(s_.x, signal, channel, count), x_staging_), grad);
+      const Rows<const T> grad =
+          as_rows<width>(region_of(grad_out, signal, channel, count).from(first), tile_.steps,
+                         out_staging_.data());
+      add_dots<width>(
+          tile_.template read<width>(region_of(s_.x, signal, channel, count), x_staging_), grad);
       tile_.template add<width>(region_of(grad_x, signal, channel, count), x_staging_,
                                 [&](Rows<T> rows) { scatter<width>(grad, rows); });
     });
     const int64_t steps = tile_.steps;
     for (int64_t k = 0; k < s_.taps(); ++k) {
-      T *const weights = grad_weights.at(signal, group, k, first), *const offsets = grad_offsets.at(signal, group, k, first);
+      T *const weights = grad_weights.at(signal, group, k, first), *const offsets = grad_offsets.at(
+                                                                       signal, group, k, first);
       for (int64_t t = 0, i = k * kSteps; t < steps; t += L, i += L) {
         const Vec<T> slope = load(&slope_dots_[i]);
-        store_some(weights + t, 1, steps - t, load(&left_dots_[i]) + load(&tile_.fraction[i]) * slope);
+        store_some(weights + t, 1, steps - t,
+                   load(&left_dots_[i]) + load(&tile_.fraction[i]) * slope);
         store_some(offsets + t, 1, steps - t, load(&tile_.weight[i]) * slope * T(s_.offset_scale));
       }
     }
@@ -99,7 +105,8 @@ class Sampler {
           rights[v] += right[k + t] * load(pair + x.stride + v * L);
         });
       }
-      unroll<Width>([&](auto v) PIPEOPS_INLINE_LAMBDA { store(out.at(t, v), lefts[v] + rights[v]); });
+      unroll<Width>([&](auto v)
+                        PIPEOPS_INLINE_LAMBDA { store(out.at(t, v), lefts[v] + rights[v]); });
     }
   }
 
@@ -115,10 +122,12 @@ class Sampler {
           const int64_t t = std::min(first + lane, steps - 1);
           const T* const pair = x.at(row[k + t]);
           if (k == 0) {
- prefetch_row<Width>(x, t + kAhead);
- prefetch_row<Width>(grad, t + kAhead);}
+            prefetch_row<Width>(x, t + kAhead);
+            prefetch_row<Width>(grad, t + kAhead);
+          }
           unroll<Width>([&](auto v) PIPEOPS_INLINE_LAMBDA {
-            const Vec<T> by = in_register(load(grad.at(t, v))), left = in_register(load(pair + v * L));
+            const Vec<T> by = in_register(load(grad.at(t, v))),
+                         left = in_register(load(pair + v * L));
             const Vec<T> slope = load(pair + x.stride + v * L) - left;
             lefts[lane] = v == 0 ? by * left : lefts[lane] + by * left;
             slopes[lane] = v == 0 ? by * slope : slopes[lane] + by * slope;
@@ -179,18 +188,21 @@ void deform_sample(const Sampling<T>& sampling, View<T, 3> out, int threads) {
 // One thread owns all of a group's input gradient, so there are no atomics and the bits repeat.
 template <class T>
 void deform_sample_backward(const Sampling<T>& sampling, View<const T, 3> grad_out,
-                            View<T, 3> grad_x, View<T, 4> grad_offsets, View<T, 4> grad_weights, int threads) {
+                            View<T, 3> grad_x, View<T, 4> grad_offsets, View<T, 4> grad_weights,
+                            int threads) {
   const int64_t groups = sampling.groups(), channels = sampling.group_channels();
   const int64_t signals = grad_x.shape[0], length = grad_x.shape[2];
   if (signals == 0) return;
   // Channels-last groups share cache lines, so a task takes as many as leaves enough tasks.
-  const int64_t together = grad_x.stride[2] == 1 ? 1 : ceil_div(groups, ceil_div(4 * threads, signals));
+  const int64_t together =
+      grad_x.stride[2] == 1 ? 1 : ceil_div(groups, ceil_div(4 * threads, signals));
   const int64_t parts = ceil_div(groups, together);
   parallel_workers(signals * parts, threads, [&] {
     return [&, sampler = Sampler<T>(sampling)](int64_t task) mutable {
       const int64_t signal = task / parts, first_group = task % parts * together;
       const int64_t end_group = std::min(first_group + together, groups);
-      const Region<T> mine = region_of(grad_x, signal, first_group * channels, (end_group - first_group) * channels);
+      const Region<T> mine =
+          region_of(grad_x, signal, first_group * channels, (end_group - first_group) * channels);
       // Zeroing just ahead of the taps leaves the lines in cache for them.
       int64_t cleared = 0;
       const auto clear_to = [&](int64_t end) {
@@ -207,9 +219,10 @@ void deform_sample_backward(const Sampling<T>& sampling, View<const T, 3> grad_o
   });
 }
 
-#define PIPEOPS_INSTANTIATE(T)                                      \
-  template void deform_sample(const Sampling<T>&, View<T, 3>, int); \
-  template void deform_sample_backward(const Sampling<T>&, View<const T, 3>, View<T, 3>, View<T, 4>, View<T, 4>, int);
+#define PIPEOPS_INSTANTIATE(T)                                                           \
+  template void deform_sample(const Sampling<T>&, View<T, 3>, int);                      \
+  template void deform_sample_backward(const Sampling<T>&, View<const T, 3>, View<T, 3>, \
+                                       View<T, 4>, View<T, 4>, int);
 PIPEOPS_INSTANTIATE(float)
 PIPEOPS_INSTANTIATE(double)
 

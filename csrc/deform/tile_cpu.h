@@ -31,8 +31,9 @@ class Tile {
       copy_tap(s_.weights.at(signal, group, k, first), s_.weights.stride[3], &weight[k * kSteps]);
     }
     // Unscaled, an offset splits exactly in its own type.
-    windowed_ = s_.stride * kSteps + s_.dilation * s_.taps() < kFar &&
-                (s_.offset_scale == 1 ? find_window<T, false>(first) : find_window<double, true>(first));
+    windowed_ =
+        s_.stride * kSteps + s_.dilation * s_.taps() < kFar &&
+        (s_.offset_scale == 1 ? find_window<T, false>(first) : find_window<double, true>(first));
     if (!windowed_) pair_up(signal, group, first);
   }
 
@@ -136,7 +137,8 @@ class Tile {
     first_row_ = low;
     first_sample_ = s.centre(first) + low;
     rows_ = high - low + 2;
-    const bool none_clamped = std::max(-low, high) + s.stride * kSteps + s.dilation * s.taps() < kFar;
+    const bool none_clamped =
+        std::max(-low, high) + s.stride * kSteps + s.dilation * s.taps() < kFar;
     return none_clamped && rows_ <= 8 * s.taps() * kSteps;
   }
 
@@ -146,7 +148,8 @@ class Tile {
     int64_t* sample = pair_samples_.reserve(s_.taps() * steps);
     for (int64_t k = 0; k < s_.taps(); ++k) {
       for (int64_t t = 0; t < steps; ++t) {
-        const Position<T> position = s_.position(k, first + t, *s_.offsets.at(signal, group, k, first + t));
+        const Position<T> position =
+            s_.position(k, first + t, *s_.offsets.at(signal, group, k, first + t));
         *sample++ = position.whole;
         fraction[k * kSteps + t] = position.fraction;
         row[k * kSteps + t] = 2 * (k * steps + t);

@@ -10,7 +10,7 @@ template <class T>
 struct Scan {
   View<const T, 3> u, delta, z;  // (batch, dim, time)
   View<const T, 2> A;            // (dim, states)
-  View<const T, 4> B, C;         // (batch, groups, states, time), or (1, dim, states, 1) if constant
+  View<const T, 4> B, C;  // (batch, groups, states, time), or (1, dim, states, 1) if constant
   View<const T, 1> D, delta_bias;
   View<const T, 3> initial_state;  // (batch, dim, states)
   View<const int64_t, 1> lengths;
@@ -23,7 +23,9 @@ struct Scan {
   constexpr int64_t batch() const { return u.shape[0]; }
   constexpr int64_t dim() const { return u.shape[1]; }
   constexpr int64_t states() const { return A.shape[1]; }
-  constexpr int64_t length(int64_t row) const { return lengths.data ? *lengths.at(row) : u.shape[2]; }
+  constexpr int64_t length(int64_t row) const {
+    return lengths.data ? *lengths.at(row) : u.shape[2];
+  }
   constexpr int64_t parts() const { return dim() / shared * ceil_div(shared, part_channels); }
 };
 
@@ -32,8 +34,8 @@ struct ScanGradients {
   View<const T, 3> y, last_state;  // given
   View<T, 3> u, delta, z, initial_state;
   // Sums in pieces, zeroed beforehand, which the caller adds up.
-  View<T, 5> varying;    // (batch, parts, states, B or C, time)
-  View<T, 5> per_state;  // (batch, segments, A or constant B or C, dim, states)
+  View<T, 5> varying;      // (batch, parts, states, B or C, time)
+  View<T, 5> per_state;    // (batch, segments, A or constant B or C, dim, states)
   View<T, 4> per_channel;  // (batch, segments, D or delta_bias, dim)
 };
 

@@ -34,7 +34,9 @@ class Adjoint {
           for (int64_t t = b_.steps; t--;) {
             PowerOfTwo<T> decay[NB];
             b_.decays(&b_.rates[strip * b_.states + n], t, decay);
-            unroll<NB>([&](auto i) PIPEOPS_INLINE_LAMBDA { g[i] = decay[i].times(g[i] + c(t, i) * grad_y_[t]); });
+            unroll<NB>([&](auto i) PIPEOPS_INLINE_LAMBDA {
+              g[i] = decay[i].times(g[i] + c(t, i) * grad_y_[t]);
+            });
           }
         });
       }
@@ -44,20 +46,23 @@ class Adjoint {
 
   // Takes `state` at the stretch's start and `adjoint` at its end; leaves `adjoint` at its start.
   void run(const Stretch& stretch) {
-    const int64_t size = b_.strips * b_.states, chunks = ceil_div(stretch.end - stretch.first, kChunk);
+    const int64_t size = b_.strips * b_.states,
+                  chunks = ceil_div(stretch.end - stretch.first, kChunk);
     V* const checkpoints = checkpoints_.reserve(chunks * size);
     for (int64_t chunk = 0; chunk < chunks; ++chunk) {
       std::copy_n(state.data(), size, checkpoints + chunk * size);
       if (chunk == chunks - 1) break;
       b_.start_chunk(stretch.first + chunk * kChunk, stretch.end, true, false);
-      for (int64_t strip = 0; strip < b_.strips; ++strip) b_.template advance_strip<false>(strip, state.data());
+      for (int64_t strip = 0; strip < b_.strips; ++strip)
+        b_.template advance_strip<false>(strip, state.data());
     }
     std::fill_n(per_state_.data(), 3 * size, V{});
     std::fill_n(&per_channel_[0][0], 2 * kStrips, V{});
     for (int64_t chunk = chunks; chunk--;) {
       b_.start_chunk(stretch.first + chunk * kChunk, stretch.end, true, true);
       std::fill_n(varying_.data(), 2 * b_.states / L * kChunk, V{});
-      for (int64_t strip = 0; strip < b_.strips; ++strip) reverse_strip(strip, checkpoints + chunk * size);
+      for (int64_t strip = 0; strip < b_.strips; ++strip)
+        reverse_strip(strip, checkpoints + chunk * size);
       if (s_.B_varies || s_.C_varies) write_varying(stretch.part);
     }
     write_sums(stretch.segment);
@@ -136,7 +141,9 @@ class Adjoint {
       grad_drive_[t] = grad_drive;
       grad_dt_[t] = grad_dt;
       if constexpr (BlockB::varies || BlockC::varies) {
-        unroll<2 * NB / L>([&](auto v) PIPEOPS_INLINE_LAMBDA { varying[v * kChunk + t] += sum_each(products + v * L); });
+        unroll<2 * NB / L>([&](auto v) PIPEOPS_INLINE_LAMBDA {
+          varying[v * kChunk + t] += sum_each(products + v * L);
+        });
       }
     }
     unroll<NB>([&](auto i) PIPEOPS_INLINE_LAMBDA {
@@ -150,18 +157,21 @@ class Adjoint {
   void write_varying(int64_t part) {
     const View<T, 5> out = grads_.varying;
     for (int64_t i = 0; i < 2 * s_.states(); i += L) {
-      const Region<T> to{out.at(b_.row, part, i / 2, 0, b_.time), 2 * s_.states() - i, out.shape[4], 1};
+      const Region<T> to{out.at(b_.row, part, i / 2, 0, b_.time), 2 * s_.states() - i, out.shape[4],
+                         1};
       write_rows<1, true>(scalars<T>(&varying_[i / L * kChunk]), b_.steps, to);
     }
   }
 
   void write_sums(int64_t segment) {
     for (int which = 0; which < 3; ++which) {
-      b_.write_states(&per_state_[which * b_.strips * b_.states], grads_.per_state.at(b_.row, segment, which, b_.first_channel));
+      b_.write_states(&per_state_[which * b_.strips * b_.states],
+                      grads_.per_state.at(b_.row, segment, which, b_.first_channel));
     }
     for (int which = 0; which < 2; ++which) {
       for (int64_t strip = 0; strip < b_.strips; ++strip) {
-        store_some(grads_.per_channel.at(b_.row, segment, which, b_.channel(strip)), 1, b_.lanes(strip), per_channel_[which][strip]);
+        store_some(grads_.per_channel.at(b_.row, segment, which, b_.channel(strip)), 1,
+                   b_.lanes(strip), per_channel_[which][strip]);
       }
     }
   }
@@ -194,10 +204,12 @@ void selective_scan_backward(const Scan<T>& scan, const ScanGradients<T>& grads,
       bundle.read_states(scan.initial_state, work->state.data());
       bundle.read_states(grads.last_state, work->adjoint.data());
       for (int64_t i = 0; i < stretch.segment; ++i) forward.apply(bundle, i, work->state.data());
-      for (int64_t i = last; i > stretch.segment; --i) backward.apply(bundle, i, work->adjoint.data());
+      for (int64_t i = last; i > stretch.segment; --i)
+        backward.apply(bundle, i, work->adjoint.data());
       work->run(stretch);
       if (stretch.segment == 0) {
-        bundle.write_states(work->adjoint.data(), grads.initial_state.at(bundle.row, bundle.first_channel));
+        bundle.write_states(work->adjoint.data(),
+                            grads.initial_state.at(bundle.row, bundle.first_channel));
         for (const View<T, 3>& each : {grads.u, grads.delta, grads.z}) clear_padding(bundle, each);
       }
     };

@@ -31,10 +31,13 @@ void selective_scan(const Scan<T>& scan, View<T, 3> y, View<T, 3> last_state, in
     const int64_t first = !measuring && last > 0;
     const int64_t count = measuring ? last : scan.segments - first;
     for_each_stretch(scan, first, count, threads, [&](Bundle<T>& bundle) {
-      return [&, state = Buffer<Vec<T>>(Bundle<T>::kMostStrips * bundle.states)](const Stretch& stretch) {
+      return [&, state = Buffer<Vec<T>>(Bundle<T>::kMostStrips * bundle.states)](
+                 const Stretch& stretch) {
         if (measuring && stretch.segment > 0) return maps.measure(bundle, stretch, state.data());
-        bundle.read_states(stretch.segment == 0 ? scan.initial_state : View<const T, 3>{}, state.data());
-        for (int64_t before = 0; before < stretch.segment; ++before) maps.apply(bundle, before, state.data());
+        bundle.read_states(stretch.segment == 0 ? scan.initial_state : View<const T, 3>{},
+                           state.data());
+        for (int64_t before = 0; before < stretch.segment; ++before)
+          maps.apply(bundle, before, state.data());
         scan_stretch(bundle, stretch, state.data(), y);
         if (measuring) maps.set_offset(bundle, 0, state.data());
         if (stretch.segment == last) {

@@ -18,7 +18,8 @@ struct Stretch {
 // Calls worker(stretch) for each bundle of each part of each row, in `count` segments from `first`.
 // make_worker(bundle) runs once on each thread. Segments from scan.segments on wrap round to 1.
 template <class T, class MakeWorker>
-void for_each_stretch(const Scan<T>& scan, int64_t first, int64_t count, int threads, MakeWorker make_worker) {
+void for_each_stretch(const Scan<T>& scan, int64_t first, int64_t count, int threads,
+                      MakeWorker make_worker) {
   const int64_t parts = scan.parts(), parts_in_run = ceil_div(scan.shared, scan.part_channels);
   parallel_workers(scan.batch() * parts * count, threads, [&] {
     auto bundle = std::make_unique<Bundle<T>>(scan);
@@ -27,11 +28,12 @@ void for_each_stretch(const Scan<T>& scan, int64_t first, int64_t count, int thr
       const int64_t segment = first + task % count, length = scan.length(row);
       const int64_t span = round_up(ceil_div(length, scan.segments), kChunk);
       const int64_t place = segment < scan.segments ? segment : segment - scan.segments + 1;
-      const Stretch stretch{part, segment, std::min(place * span, length), std::min((place + 1) * span, length)};
+      const Stretch stretch{part, segment, std::min(place * span, length),
+                            std::min((place + 1) * span, length)};
       const int64_t run = part / parts_in_run * scan.shared;
       int64_t channel = run + part % parts_in_run * scan.part_channels;
-      for (const int64_t end = std::min(channel + scan.part_channels, run + scan.shared); channel < end;
-           channel += bundle->channels) {
+      for (const int64_t end = std::min(channel + scan.part_channels, run + scan.shared);
+           channel < end; channel += bundle->channels) {
         bundle->select(row, channel, end);
         worker(stretch);
       }
@@ -101,7 +103,8 @@ template <class T>
 void clear_padding(const Bundle<T>& bundle, View<T, 3> tensor) {
   const int64_t length = bundle.s.length(bundle.row);
   if (tensor.data && length < tensor.shape[2]) {
-    clear(region_of(tensor, bundle.row, bundle.first_channel, bundle.channels), length, tensor.shape[2]);
+    clear(region_of(tensor, bundle.row, bundle.first_channel, bundle.channels), length,
+          tensor.shape[2]);
   }
 }
 

@@ -45,7 +45,8 @@ class Bundle {
     for (int64_t i = 0; i < strips * states; ++i) rates[i] *= std::numbers::log2e_v<T>;
     for (Coefficients* each : {&B, &C}) {
       const View<const T, 4>& view = each->view;
-      if (!each->varies) read_states(view.at(0, first), view.stride[1], view.stride[2], each->values.data());
+      if (!each->varies)
+        read_states(view.at(0, first), view.stride[1], view.stride[2], each->values.data());
     }
   }
 
@@ -57,20 +58,23 @@ class Bundle {
     std::fill_n(to, strips * states, V{});
     for (int64_t strip = 0; from && strip < strips; ++strip) {
       for (int64_t n = 0; n < s.states(); ++n) {
-        to[strip * states + n] = load_some(from + strip * L * channel_stride + n * state_stride, channel_stride, lanes(strip));
+        to[strip * states + n] = load_some(from + strip * L * channel_stride + n * state_stride,
+                                           channel_stride, lanes(strip));
       }
     }
   }
 
   void read_states(View<const T, 3> from, V* to) const {
-    read_states(from.data ? from.at(row, first_channel) : nullptr, from.stride[1], from.stride[2], to);
+    read_states(from.data ? from.at(row, first_channel) : nullptr, from.stride[1], from.stride[2],
+                to);
   }
 
   // To a dense (channel, state) table.
   void write_states(const V* from, T* to) const {
     for (int64_t strip = 0; strip < strips; ++strip) {
       for (int64_t n = 0; n < s.states(); ++n) {
-        store_some(to + strip * L * s.states() + n, s.states(), lanes(strip), from[strip * states + n]);
+        store_some(to + strip * L * s.states() + n, s.states(), lanes(strip),
+                   from[strip * states + n]);
       }
     }
   }
@@ -155,7 +159,9 @@ class Bundle {
       }
     };
     for (int64_t n = 0; n < states; n += kBlock<T>) {
-      with(B, n, [&](auto b) PIPEOPS_INLINE_LAMBDA { with(C, n, [&](auto c) PIPEOPS_INLINE_LAMBDA { body(n, b, c); }); });
+      with(B, n, [&](auto b) PIPEOPS_INLINE_LAMBDA {
+        with(C, n, [&](auto c) PIPEOPS_INLINE_LAMBDA { body(n, b, c); });
+      });
     }
   }
 
@@ -223,7 +229,8 @@ class Bundle {
     const View<const T, 4>& view = each.view;
     const int64_t group = first_channel / (s.dim() / view.shape[1]);
     for (int64_t n = 0; n < states; n += L) {
-      const Region<const T> from{view.at(row, group, n, time), s.states() - n, view.stride[2], view.stride[3]};
+      const Region<const T> from{view.at(row, group, n, time), s.states() - n, view.stride[2],
+                                 view.stride[3]};
       read_rows<1>(from, steps, scalars<T>(&each.values[n / L * kChunk]));
     }
   }

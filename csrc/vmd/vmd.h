@@ -17,8 +17,8 @@ struct Sweeps {
   View<T, 3> modes;     // (signals, modes, bins): zero on entry
   // If given, sweep i writes to `modes` when i is even and here when it is odd.
   View<T, 3> other_modes;
-  View<double, 2> centres;    // (signals, modes), in cycles a sample: the start, then the result
-  View<double, 3> history;    // if given, (signals, max_sweeps, modes): the centres after each sweep
+  View<double, 2> centres;  // (signals, modes), in cycles a sample: the start, then the result
+  View<double, 3> history;  // if given, (signals, max_sweeps, modes): the centres after each sweep
   View<int64_t, 2> outcomes;  // (signals, 2): the sweeps that ran, and whether they converged
   int64_t length, max_sweeps;
   double alpha, tau;
@@ -32,7 +32,8 @@ struct Sweeps {
 
   // `sums` are in bins. A mode with no energy stays where it is.
   constexpr double next_centre(int64_t mode, double centre, const ModeSums& sums) const {
-    return sums.power == 0 || (pin_first && mode == 0) ? centre : sums.moment / sums.power * bin_width();
+    return sums.power == 0 || (pin_first && mode == 0) ? centre
+                                                       : sums.moment / sums.power * bin_width();
   }
 };
 

@@ -39,13 +39,15 @@ class Decomposition {
     do {
       // Two sets of sums, so that one barrier a sweep is enough.
       ModeSums* const sums = &sums_[sweep % 2 * tiles_ * count];
-      for (int64_t tile = first; tile < end; ++tile) sweep_tile(signal, sweep, tile, centres, sums + tile * count);
+      for (int64_t tile = first; tile < end; ++tile)
+        sweep_tile(signal, sweep, tile, centres, sums + tile * count);
       wait(team);
       verdict = {};
       for (int64_t k = 0; k < count; ++k) {
         ModeSums total{};
         for (const ModeSums* part = sums + k; part < sums + tiles_ * count; part += count) {
-          total = {total.power + part->power, total.moment + part->moment, total.change + part->change};
+          total = {total.power + part->power, total.moment + part->moment,
+                   total.change + part->change};
         }
         centres[k] = s_.next_centre(k, centres[k], total);
         verdict.add(s_, total);
@@ -69,7 +71,8 @@ class Decomposition {
 
   int64_t tile_start(int64_t tile) const { return bins_ / 16 * tile / tiles_ * 16; }
 
-  void sweep_tile(int64_t signal, int64_t sweep, int64_t tile, const double* centres, ModeSums* sums) const {
+  void sweep_tile(int64_t signal, int64_t sweep, int64_t tile, const double* centres,
+                  ModeSums* sums) const {
     const int64_t first = tile_start(tile), size = tile_start(tile + 1) - first;
     const View<T, 3>& other = s_.other_modes.data ? s_.other_modes : s_.modes;
     const View<T, 3>&from = sweep % 2 ? s_.modes : other, &to = sweep % 2 ? other : s_.modes;
@@ -78,11 +81,13 @@ class Decomposition {
       // Bins count from the centre's nearest, which float32 can do finely at any length.
       const double centre = centres[k] / s_.bin_width();
       const double origin = std::clamp<double>(std::nearbyint(centre), first, first + size);
-      sums[k] = update(residual, from.at(signal, k, first), to.at(signal, k, first), size, first - origin, centre - origin);
+      sums[k] = update(residual, from.at(signal, k, first), to.at(signal, k, first), size,
+                       first - origin, centre - origin);
       sums[k].moment += origin * sums[k].power;
     }
     if (s_.tau == 0) return;
-    // The residual includes -lambda / 2, so the modes' sum less the signal is -(residual + lambda / 2).
+    // The residual includes -lambda / 2, so the modes' sum less the signal is -(residual + lambda /
+    // 2).
     T* const half_dual = &half_dual_[first];
     const T half_tau = s_.tau / 2;
     for (int64_t j = 0; j < size; j += L) {
@@ -92,14 +97,17 @@ class Decomposition {
     }
   }
 
-  ModeSums update(T* residual, const T* from, T* to, int64_t size, T first_bin, double centre) const {
+  ModeSums update(T* residual, const T* from, T* to, int64_t size, T first_bin,
+                  double centre) const {
     const double slope = std::sqrt(s_.alpha) * s_.bin_width();
     const V scale = splat<T>(slope), shift = splat<T>(-slope * centre);
     V power[2] = {}, moment[2] = {}, change[2] = {};
     V bin[2] = {first_bin + lane_numbers<T>(), first_bin + T{L} + lane_numbers<T>()};
     const auto step = [&](int64_t j, auto i) PIPEOPS_INLINE_LAMBDA {
-      const V distance = bin[i] * scale + shift, old = in_register(load(from + j)), rest = in_register(load(residual + j));
-      const V mode = (rest + old) / (distance * distance + 1), difference = mode - old, square = mode * mode;
+      const V distance = bin[i] * scale + shift, old = in_register(load(from + j)),
+              rest = in_register(load(residual + j));
+      const V mode = (rest + old) / (distance * distance + 1), difference = mode - old,
+              square = mode * mode;
       store(to + j, mode);
       store(residual + j, rest - difference);
       power[i] += in_register(square);
@@ -108,9 +116,11 @@ class Decomposition {
       bin[i] += T{2 * L};
     };
     int64_t j = 0;
-    for (; j + 2 * L <= size; j += 2 * L) unroll<2>([&](auto i) PIPEOPS_INLINE_LAMBDA { step(j + i * L, i); });
+    for (; j + 2 * L <= size; j += 2 * L)
+      unroll<2>([&](auto i) PIPEOPS_INLINE_LAMBDA { step(j + i * L, i); });
     if (j < size) step(j, std::integral_constant<int, 0>{});
-    return {sum_lanes(power[0] + power[1]), sum_lanes(moment[0] + moment[1]), sum_lanes(change[0] + change[1])};
+    return {sum_lanes(power[0] + power[1]), sum_lanes(moment[0] + moment[1]),
+            sum_lanes(change[0] + change[1])};
   }
 
   const Sweeps<T>& s_;
@@ -128,7 +138,8 @@ void vmd_sweeps(const Sweeps<T>& sweeps, int threads) {
   constexpr int64_t kBarrierInUpdates = 4000;
   const int64_t signals = sweeps.modes.shape[0], left_over = signals % threads;
   const int64_t updates = sweeps.count() * sweeps.length;
-  const bool share = left_over * (updates / threads + kBarrierInUpdates) < updates && sweeps.length > 768;
+  const bool share =
+      left_over * (updates / threads + kBarrierInUpdates) < updates && sweeps.length > 768;
   const int64_t alone = share ? signals - left_over : signals;
   parallel_workers(alone, threads, [&] {
     return [work = Decomposition<T>(sweeps, 1)](int64_t signal) mutable { work.run(signal, 0, 1); };
@@ -138,7 +149,8 @@ void vmd_sweeps(const Sweeps<T>& sweeps, int threads) {
 #pragma omp parallel num_threads(threads)
   {
     [[maybe_unused]] const FlushDenormals flush;
-    for (int64_t signal = alone; signal < signals; ++signal) work.run(signal, omp_get_thread_num(), omp_get_num_threads());
+    for (int64_t signal = alone; signal < signals; ++signal)
+      work.run(signal, omp_get_thread_num(), omp_get_num_threads());
   }
 }
 

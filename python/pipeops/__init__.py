@@ -3,33 +3,44 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from pipeops import models, nn
+from pipeops import compat, models, nn
 from pipeops.ops import (
     Decomposition,
     backends,
     choose_n_modes,
-    selective_scan,
-    vmd,
     cwt,
     deform_sample1d,
     icwt,
     instruction_set,
     instruction_sets,
     scalogram,
+    selective_scan,
     use_backend,
     use_instruction_set,
+    vmd,
 )
 
 if TYPE_CHECKING:
-    from pipeops.workflow import Model, demo, evaluate, info, iter_predictions, load, predict, simulate, train
+    from pipeops.workflow import (
+        Model,
+        demo,
+        evaluate,
+        info,
+        iter_predictions,
+        load,
+        plot_scalogram,
+        plot_vmd,
+        predict,
+        simulate,
+        train,
+    )
 
 __all__ = [
     "Decomposition",
-    "choose_n_modes",
-    "selective_scan",
-    "vmd",
     "Model",
     "backends",
+    "choose_n_modes",
+    "compat",
     "cwt",
     "deform_sample1d",
     "demo",
@@ -42,12 +53,16 @@ __all__ = [
     "load",
     "models",
     "nn",
+    "plot_scalogram",
+    "plot_vmd",
     "predict",
     "scalogram",
+    "selective_scan",
     "simulate",
     "train",
     "use_backend",
     "use_instruction_set",
+    "vmd",
 ]
 
 

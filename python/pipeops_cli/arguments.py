@@ -28,10 +28,14 @@ def _setting(text: str) -> tuple[str, Any]:
         return key, value
 
 
-def _shared() -> dict[str, argparse.ArgumentParser]:
+def _shared() -> dict[str, _Parser]:
     """Options that several commands take, each defined once."""
-    shared = {name: _Parser(add_help=False) for name in ("reading", "json", "seed", "training")}
-    shared["reading"].add_argument("--sample-rate", type=float, metavar="HZ", help="the true rate, in place of the files' own")
+    shared = {
+        name: _Parser(add_help=False) for name in ("reading", "json", "seed", "training", "picture")
+    }
+    shared["reading"].add_argument(
+        "--sample-rate", type=float, metavar="HZ", help="the true rate, in place of the files' own"
+    )
     shared["json"].add_argument("--json", action="store_true", dest="as_json", help="print JSON")
     shared["seed"].add_argument("--seed", type=int, metavar="N", help="fixes all randomness (0)")
     training = shared["training"]
@@ -45,6 +49,14 @@ def _shared() -> dict[str, argparse.ArgumentParser]:
         metavar="KEY=VALUE",
         help="a model option or training setting, such as dcn=false; may be repeated",
     )
+    picture = shared["picture"]
+    picture.add_argument("source", metavar="FILE", help="WAV or FLAC")
+    picture.add_argument("--out", required=True, metavar="PICTURE", help="PNG, JPEG, SVG or PDF")
+    picture.add_argument(
+        "--channel", type=int, metavar="N", help="the one to draw, counting from 1"
+    )
+    picture.add_argument("--start", type=float, metavar="SECONDS")
+    picture.add_argument("--end", type=float, metavar="SECONDS")
     return shared
 
 
@@ -56,9 +68,13 @@ def parser() -> argparse.ArgumentParser:
 
     def command(name: str, purpose: str, *options: str) -> Any:
         parents = [shared[each] for each in options]
-        return commands.add_parser(name, help=purpose, description=purpose, parents=parents).add_argument
+        return commands.add_parser(
+            name, help=purpose, description=purpose, parents=parents
+        ).add_argument
 
-    add = command("demo", "simulate recordings, train on them and score", "training", "seed", "json")
+    add = command(
+        "demo", "simulate recordings, train on them and score", "training", "seed", "json"
+    )
     add("--out", metavar="DIR", help="a new folder in which to keep the data and the model")
 
     add = command("simulate", "write simulated recordings and their manifest", "seed")
@@ -78,7 +94,9 @@ def parser() -> argparse.ArgumentParser:
     add("--mixed-precision", choices=("no", "bf16", "fp16"))
     add("--overwrite", action="store_true", help="replace a model that is already in DIR")
 
-    add = command("evaluate", "score a model on data that it has not seen", "seed", "reading", "json")
+    add = command(
+        "evaluate", "score a model on data that it has not seen", "seed", "reading", "json"
+    )
     add("model", metavar="MODEL", help="a folder that train wrote")
     add("data", metavar="DATA", help=_DATA)
     add("--snr", type=float, metavar="DB", help="add white noise this far under the signal")
@@ -86,6 +104,15 @@ def parser() -> argparse.ArgumentParser:
     add = command("predict", "give each window of recordings a class", "reading", "json")
     add("model", metavar="MODEL", help="a folder that train wrote")
     add("files", nargs="+", metavar="FILE", help="WAV or FLAC")
+
+    add = command("scalogram", "draw a recording's scalogram", "picture", "reading")
+    add("--low", type=float, metavar="HZ", help="the lowest frequency")
+    add("--high", type=float, metavar="HZ", help="the highest frequency")
+    add("--omega0", type=float, help="larger is finer in frequency and coarser in time (6)")
+
+    add = command("vmd", "draw a recording's modes with their spectra", "picture", "reading")
+    add("--modes", type=int, dest="n_modes", metavar="K", help="how many; chosen if left out")
+    add("--alpha", type=float, help="larger makes narrower modes (2000)")
 
     add = command("info", "show the back ends and versions, or describe a file or model", "json")
     add("path", nargs="?", metavar="FILE", help="a recording, or a model's folder")

@@ -1,4 +1,4 @@
-"""Each command: a call to the Python function of the same name, and its printout."""
+"""Each command: a call to a public Python function, and its printout."""
 
 import json
 from collections.abc import Sequence
@@ -42,6 +42,16 @@ def predict(model: str, files: Sequence[str], as_json: bool = False, **arguments
             printing.print_error(error)
             status = 1
     return status
+
+
+def scalogram(**arguments: Any) -> None:
+    pipeops.plot_scalogram(**arguments)
+    print(f"Wrote {arguments['out']}")
+
+
+def vmd(**arguments: Any) -> None:
+    pipeops.plot_vmd(**arguments)
+    print(f"Wrote {arguments['out']}")
 
 
 def info(as_json: bool = False, **arguments: Any) -> None:

@@ -24,7 +24,8 @@ def facts(values: Mapping[str, Any], indent: str = "") -> Iterator[str]:
             yield f"{indent}{name}:"
             yield from facts(value, indent + "  ")
         else:
-            yield f"{indent}{name}: {', '.join(map(str, value)) if isinstance(value, list) else value}"
+            text = ", ".join(map(str, value)) if isinstance(value, list) else value
+            yield f"{indent}{name}: {text}"
 
 
 def training(record: Mapping[str, Any], folder: str) -> str:
@@ -44,8 +45,12 @@ def scores(result: Mapping[str, Any]) -> str:
     if result.get("simulated"):
         lines.append("The recordings are simulated: this says nothing about real pipes.")
     if result["within_recording"]:
-        lines.append("Other parts of these recordings were trained on: new recordings may score lower.")
-    lines += [f"Not scored: {count} {why} window(s)." for why, count in result["skipped_windows"].items()]
+        lines.append(
+            "Other parts of these recordings were trained on: new recordings may score lower."
+        )
+    lines += [
+        f"Not scored: {count} {why} window(s)." for why, count in result["skipped_windows"].items()
+    ]
     width = max(len("class"), *map(len, result["labels"]))
     lines += ["", f"{'class':{width}}  precision  recall     F1  windows  most often taken for"]
     for (label, each), row in zip(result["classes"].items(), result["confusion"], strict=True):
@@ -53,7 +58,8 @@ def scores(result: Mapping[str, Any]) -> str:
         count, other = max(mistakes)
         if each["windows"]:
             lines.append(
-                f"{label:{width}}  {each['precision']:9.3f}  {each['recall']:6.3f}  {each['f1']:5.3f}"
+                f"{label:{width}}  {each['precision']:9.3f}  {each['recall']:6.3f}  "
+                f"{each['f1']:5.3f}"
                 f"  {each['windows']:7d}" + (f"  {other} ({count})" if count else "")
             )
     return "\n".join(lines)

@@ -5,11 +5,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from support.compare import as_tuple, assert_matches_reference, assert_near, expected, with_gradients
-from support.samples import SAMPLES
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import pipeops
+from support.compare import (
+    as_tuple,
+    assert_matches_reference,
+    assert_near,
+    expected,
+    with_gradients,
+)
+from support.resources import using_threads
+from support.samples import SAMPLES
 
 every_sample = pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)
 each_operator = pytest.mark.parametrize(
@@ -61,7 +68,9 @@ def test_values_and_gradients(backend, sample, dtype):
 @each_operator
 def test_gradients_match_finite_differences(sample):
     inputs = [each.requires_grad_() for each in sample.inputs(batch=1, length=40)]
-    assert torch.autograd.gradcheck(lambda *each: as_tuple(sample.call(*each))[:2], inputs, fast_mode=True)
+    assert torch.autograd.gradcheck(
+        lambda *each: as_tuple(sample.call(*each))[:2], inputs, fast_mode=True
+    )
 
 
 def _reversed_axes(tensor):
@@ -158,12 +167,8 @@ def test_bits_repeat(kernels, sample):
 @every_sample
 @pytest.mark.parametrize("threads", [1, 5])
 def test_any_number_of_threads(sample, threads):
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    try:
+    with using_threads(threads):
         assert_matches_reference(sample.call, sample.inputs(), 1e-10)
-    finally:
-        torch.set_num_threads(before)
 
 
 @each_operator
@@ -190,7 +195,9 @@ def test_opcheck(sample):
     for op, args in op_calls(sample):
         public = not op.name().startswith("pipeops::_")
         args = [
-            each.detach().requires_grad_(public and each.is_floating_point()) if torch.is_tensor(each) else each
+            each.detach().requires_grad_(public and each.is_floating_point())
+            if torch.is_tensor(each)
+            else each
             for each in args
         ]
         assert set(torch.library.opcheck(op, tuple(args)).values()) == {"SUCCESS"}
@@ -215,8 +222,12 @@ def test_exports_at_one_length_and_runs_at_another(sample, tmp_path):
 
     example = sample.inputs(torch.float32, 5, 200)
     free = torch.export.Dim.DYNAMIC
-    shapes = [{axis: free for axis, size in enumerate(each.shape) if size in (5, 200)} for each in example]
-    torch.export.save(torch.export.export(Wrapper(), (example,), dynamic_shapes=(shapes,)), tmp_path / "op.pt2")
+    shapes = [
+        {axis: free for axis, size in enumerate(each.shape) if size in (5, 200)} for each in example
+    ]
+    torch.export.save(
+        torch.export.export(Wrapper(), (example,), dynamic_shapes=(shapes,)), tmp_path / "op.pt2"
+    )
     program = torch.export.load(tmp_path / "op.pt2")
     assert "torch.ops.pipeops" in program.graph_module.code
     inputs = sample.inputs(torch.float32, 6, 333)
@@ -265,9 +276,22 @@ def _spoilt(value):
     """Wrong values of the right type."""
     if torch.is_tensor(value):
         if value.ndim:
-            yield from (value[:1], value[:0], value[..., :1], value[..., :0], value[0], value.mT if value.ndim > 1 else value)
+            yield from (
+                value[:1],
+                value[:0],
+                value[..., :1],
+                value[..., :0],
+                value[0],
+                value.mT if value.ndim > 1 else value,
+            )
             yield torch.cat([value, value], -1)
-        yield from (value[None], value.new_zeros(()), value.real.long(), value.real.double(), value.real.half())
+        yield from (
+            value[None],
+            value.new_zeros(()),
+            value.real.long(),
+            value.real.double(),
+            value.real.half(),
+        )
         yield from (value.to(torch.complex64), torch.full_like(value.real.float(), torch.nan))
     elif isinstance(value, bool):
         yield not value

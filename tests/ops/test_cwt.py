@@ -7,9 +7,9 @@ import pywt
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support.compare import assert_matches_reference, assert_near
 
 from pipeops import cwt, icwt, scalogram
+from support.compare import assert_matches_reference, assert_near
 
 
 def frequency_of(scale):
@@ -27,7 +27,9 @@ def wavelet(m, scale, norm="amplitude"):
 def test_equals_the_defining_sum(backend, norm, padding, mode, scale):
     x = np.random.default_rng(0).normal(size=90)
     reach = int(9 * scale)
-    wanted = np.correlate(np.pad(x, reach, mode), wavelet(np.arange(-reach, reach + 1), scale, norm))
+    wanted = np.correlate(
+        np.pad(x, reach, mode), wavelet(np.arange(-reach, reach + 1), scale, norm)
+    )
     got = cwt(torch.tensor(x), [frequency_of(scale)], norm=norm, padding=padding)
     assert_near(got[0], torch.tensor(wanted), 1e-10, floor=np.linalg.norm(x))
 
@@ -62,7 +64,9 @@ def test_a_unit_cosine_has_modulus_one(backend, frequency):
 def test_phase_runs_forward(backend):
     phase = 2 * math.pi * 0.05 * torch.arange(1000.0)
     small, large = cwt(torch.stack([0.3 * phase.sin(), 5 * (phase + math.pi / 6).sin()]), [0.05])
-    assert complex((small / large)[0, 500]) == pytest.approx(cmath.rect(0.06, -math.pi / 6), rel=1e-4)
+    assert complex((small / large)[0, 500]) == pytest.approx(
+        cmath.rect(0.06, -math.pi / 6), rel=1e-4
+    )
 
 
 def test_nothing_wraps_round(backend):
@@ -111,8 +115,14 @@ def test_a_wavelet_far_wider_than_the_signal_costs_no_more(kernels, padding):
     share=st.floats(0, 1),
     dtype=st.sampled_from([torch.float32, torch.float64]),
 )
-def test_any_plan_matches_the_reference(kernels, length, log_frequencies, omega0, padding, hop, share, dtype):
-    settings = {"frequencies": [10**each for each in log_frequencies], "omega0": omega0, "padding": padding}
+def test_any_plan_matches_the_reference(
+    kernels, length, log_frequencies, omega0, padding, hop, share, dtype
+):
+    settings = {
+        "frequencies": [10**each for each in log_frequencies],
+        "omega0": omega0,
+        "padding": padding,
+    }
     x = torch.randn(2, length, generator=torch.Generator().manual_seed(length), dtype=dtype)
     tolerance = 1e-5 if dtype == torch.float32 else 1e-10
     assert_matches_reference(lambda x: cwt(x, hop=hop, **settings), [x], tolerance, 0.1 * x.norm())
@@ -120,7 +130,9 @@ def test_any_plan_matches_the_reference(kernels, length, log_frequencies, omega0
     assert_matches_reference(lambda x: scalogram(x, width=width, **settings), [x], tolerance, 1e-3)
 
 
-@pytest.mark.parametrize("form", [tuple, np.array, torch.tensor, lambda values: range(100, 400, 100)])
+@pytest.mark.parametrize(
+    "form", [tuple, np.array, torch.tensor, lambda values: range(100, 400, 100)]
+)
 def test_frequencies_in_any_container(form):
     x = torch.randn(64)
     assert torch.equal(cwt(x, form([100, 200, 300]), 1000), cwt(x, [100.0, 200.0, 300.0], 1000.0))

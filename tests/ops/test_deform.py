@@ -5,16 +5,18 @@ import pytest
 import torch
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from support.compare import assert_matches_reference, assert_near, with_gradients
 from torchvision.ops import deform_conv2d
 
 from pipeops import deform_sample1d
+from support.compare import assert_matches_reference, assert_near, with_gradients
 
 X = torch.tensor([[[1.0, 2, 3, 4]]])
 
 
 def taps(count, outputs, dtype=torch.float32):
-    return torch.zeros(1, 1, count, outputs, dtype=dtype), torch.ones(1, 1, count, outputs, dtype=dtype)
+    return torch.zeros(1, 1, count, outputs, dtype=dtype), torch.ones(
+        1, 1, count, outputs, dtype=dtype
+    )
 
 
 @pytest.mark.parametrize(
@@ -76,9 +78,13 @@ def test_a_whole_position_has_the_right_hand_gradient(backend):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_wild_offsets(backend, scale, dtype):
     x = torch.arange(1.0, 9, dtype=dtype).view(1, 1, 8)
-    offsets = torch.tensor([math.nan, math.inf, -math.inf, 1e30, -1e30, 2.0**31, -(2.0**22), 0], dtype=dtype)
+    offsets = torch.tensor(
+        [math.nan, math.inf, -math.inf, 1e30, -1e30, 2.0**31, -(2.0**22), 0], dtype=dtype
+    )
     call = partial(deform_sample1d, offset_scale=scale)
-    y, grad_x, grad_offsets, _ = with_gradients(call, [x, offsets.view(1, 1, 1, 8), taps(1, 8, dtype)[1]])
+    y, grad_x, grad_offsets, _ = with_gradients(
+        call, [x, offsets.view(1, 1, 1, 8), taps(1, 8, dtype)[1]]
+    )
     assert y[0, 0, 0].isnan()
     assert y[0, 0, 1:].tolist() == [0, 0, 0, 0, 0, 0, 8]
     assert not grad_x[0, 0, :7].any()
@@ -98,7 +104,9 @@ def test_odd_shapes(kernels, batch, channels, groups):
     if channels:
         assert_matches_reference(partial(deform_sample1d, padding=1), inputs, 1e-5)
     else:
-        assert not torch.cat([each.flatten() for each in with_gradients(partial(deform_sample1d, padding=1), inputs)]).any()
+        assert not torch.cat(
+            [each.flatten() for each in with_gradients(partial(deform_sample1d, padding=1), inputs)]
+        ).any()
 
 
 def test_the_output_keeps_the_memory_order(backend):
@@ -117,15 +125,21 @@ def test_the_output_keeps_the_memory_order(backend):
     spread=st.sampled_from([0, 0.5, 5, 300, 1e5]),
     channels_last=st.booleans(),
 )
-def test_any_geometry_matches_the_reference(kernels, length, width, groups, count, geometry, scale, spread, channels_last):
+def test_any_geometry_matches_the_reference(
+    kernels, length, width, groups, count, geometry, scale, spread, channels_last
+):
     stride, padding, dilation = geometry
     outputs = (length + 2 * padding - dilation * (count - 1) - 1) // stride + 1
     assume(outputs > 0)
     torch.manual_seed(length)
     x = torch.randn(2, length, width * groups).mT
     offsets, weights = torch.randn(2, 2, groups, count, outputs)
-    call = partial(deform_sample1d, stride=stride, padding=padding, dilation=dilation, offset_scale=scale)
-    assert_matches_reference(call, [x if channels_last else x.contiguous(), spread * offsets, weights], 1e-5, 1)
+    call = partial(
+        deform_sample1d, stride=stride, padding=padding, dilation=dilation, offset_scale=scale
+    )
+    assert_matches_reference(
+        call, [x if channels_last else x.contiguous(), spread * offsets, weights], 1e-5, 1
+    )
 
 
 @pytest.mark.parametrize(

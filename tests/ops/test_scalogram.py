@@ -5,10 +5,10 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support.compare import assert_near
 
 import pipeops
 from pipeops import cwt, scalogram
+from support.compare import assert_near
 
 FREQUENCIES = np.geomspace(0.002, 0.45, 24)
 
@@ -51,9 +51,13 @@ def test_each_frequency_of_noise_is_right(kernels):
     width=st.sampled_from([5, 64, 224, 1500]),
     padding=st.sampled_from(["zeros", "reflect"]),
 )
-def test_cells_within_60_db_are_right_and_none_is_negative(kernels, tones, start, duration, width, padding):
+def test_cells_within_60_db_are_right_and_none_is_negative(
+    kernels, tones, start, duration, width, padding
+):
     t = torch.arange(12_000, dtype=torch.float64) - start
-    x = sum(10 ** (level / 20) * torch.cos(2 * math.pi * frequency * t) for frequency, level in tones)
+    x = sum(
+        10 ** (level / 20) * torch.cos(2 * math.pi * frequency * t) for frequency, level in tones
+    )
     x = (x * (t.abs() < duration)).float()
     got = scalogram(x, FREQUENCIES, width=width, padding=padding)
     assert got.min() >= 0

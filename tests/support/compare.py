@@ -20,7 +20,9 @@ def with_gradients(call, inputs):
         # Drawn in bfloat16, so that every type gets the same numbers.
         parts = torch.randn((2, *each.shape), generator=generator).bfloat16().double()
         grads.append((torch.complex(*parts) if each.is_complex() else parts[0]).to(each))
-    return [each.detach() for each in outputs] + list(torch.autograd.grad(differentiable, leaves, grads))
+    return [each.detach() for each in outputs] + list(
+        torch.autograd.grad(differentiable, leaves, grads)
+    )
 
 
 def expected(call, inputs):

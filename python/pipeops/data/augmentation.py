@@ -15,7 +15,9 @@ def add_noise(windows: Tensor, snr: Tensor | float, generator: torch.Generator) 
     """
     ratio = 10 ** (-torch.as_tensor(snr, dtype=windows.dtype).reshape(-1, 1, 1) / 20)
     deviation = windows.std(-1, correction=0, keepdim=True)
-    return windows + ratio * deviation * torch.randn(windows.shape, generator=generator, dtype=windows.dtype)
+    return windows + ratio * deviation * torch.randn(
+        windows.shape, generator=generator, dtype=windows.dtype
+    )
 
 
 def colour(windows: Tensor, decibels: float, generator: torch.Generator) -> Tensor:
@@ -27,7 +29,9 @@ def colour(windows: Tensor, decibels: float, generator: torch.Generator) -> Tens
     mean = windows.mean(-1, keepdim=True)
     # Mirrored, so that the two ends do not meet in a click.
     spectrum = torch.fft.rfft(torch.cat([windows, windows.flip(-1)], -1) - mean)
-    ripples = torch.cos(torch.arange(_RIPPLES + 1.0)[:, None] * torch.linspace(0, math.pi, length + 1))
+    ripples = torch.cos(
+        torch.arange(_RIPPLES + 1.0)[:, None] * torch.linspace(0, math.pi, length + 1)
+    )
     ripples[1:] *= math.sqrt(2 / _RIPPLES)
     response = torch.randn(*windows.shape[:-1], _RIPPLES + 1, generator=generator) @ ripples
     gain = 10 ** (decibels / math.sqrt(2) * response / 20)

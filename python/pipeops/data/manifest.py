@@ -40,7 +40,8 @@ def read_manifest(path: Path) -> list[Row]:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise ValueError(
-            f"{path} is not UTF-8 text; pass a folder of classes, or a manifest saved as 'CSV UTF-8'"
+            f"{path} is not UTF-8 text; "
+            "pass a folder of classes, or a manifest saved as 'CSV UTF-8'"
         ) from None
     rows = [_row(path, f"{path}, line {line}", cells) for line, cells in _records(path, text)]
     if not rows:
@@ -61,7 +62,9 @@ def _records(path: Path, text: str) -> Iterator[tuple[int, dict[str, str]]]:
     for separator in ",;\t|":
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
         try:
-            header = next((row for row in reader if {"path", "label"} <= set(map(_column, row))), None)
+            header = next(
+                (row for row in reader if {"path", "label"} <= set(map(_column, row))), None
+            )
             if header is None:
                 continue
             columns = _checked_columns(path, header)
@@ -127,7 +130,9 @@ def _number(place: str, column: str, text: str | None) -> float | None:
             "write it with no thousands mark and without trailing zeros"
         )
     if not re.fullmatch(r"\+?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?", text, re.IGNORECASE):
-        raise ValueError(f"{place}: {column} {text!r} is not a number of 0 or more; write one like 12.5")
+        raise ValueError(
+            f"{place}: {column} {text!r} is not a number of 0 or more; write one like 12.5"
+        )
     return float(text.replace(",", "."))
 
 

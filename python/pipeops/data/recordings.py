@@ -70,7 +70,11 @@ class SoundFile(Recording):
     def __init__(self, path: PathLike, sample_rate: float | None = None):
         self.name = str(path)
         with self._opened() as file:
-            rate = file.samplerate if sample_rate is None else _checks.positive("sample_rate", sample_rate)
+            rate = (
+                file.samplerate
+                if sample_rate is None
+                else _checks.positive("sample_rate", sample_rate)
+            )
             super().__init__(self.name, rate, file.channels, file.frames)
             self.format = f"{file.format}, {file.subtype_info}"
 
@@ -128,7 +132,10 @@ class _Resampled(Recording):
         self._source, self._down, self._up = source, ratio.numerator, ratio.denominator
         # Longer than SciPy's default, which would dull the top fifth of the band.
         slower = max(self._up, self._down)
-        self._filter = firwin(128 * slower + 1, 1 / slower, window=("kaiser", 9)) if slower > 1 else [1.0]
+        self._filter = firwin(128 * slower + 1, min(1 / slower, 0.999), window=("kaiser", 9))
+        # Each phase passes a constant exactly, so that a dead sensor still reads as flat.
+        for phase in range(self._up):
+            self._filter[phase :: self._up] /= self._up * self._filter[phase :: self._up].sum()
         self._margin = math.ceil(64 * slower / self._up / self._down)
         samples = source.samples * self._up // self._down
         super().__init__(source.name, sample_rate, source.n_channels, samples)
@@ -140,5 +147,7 @@ class _Resampled(Recording):
         first = max(start // self._up - self._margin, 0)
         end = min((-(-stop // self._up) + self._margin) * self._down, self._source.samples)
         stretch = self._source.read(first * self._down, end).astype(np.float64)
-        resampled = resample_poly(stretch, self._up, self._down, axis=1, window=self._filter, padtype="edge")
+        resampled = resample_poly(
+            stretch, self._up, self._down, axis=1, window=self._filter, padtype="edge"
+        )
         return resampled[:, start - first * self._up : stop - first * self._up].astype(np.float32)

@@ -55,7 +55,9 @@ def read_segments(
         raise ValueError("groups and split go with arrays; for files, put them in a manifest")
     path = Path(data)
     if not path.exists():
-        raise FileNotFoundError(f"{path} does not exist; pass a folder of classes or a manifest CSV")
+        raise FileNotFoundError(
+            f"{path} does not exist; pass a folder of classes or a manifest CSV"
+        )
     return _from_folder(path, sample_rate) if path.is_dir() else _from_manifest(path, sample_rate)
 
 
@@ -77,7 +79,9 @@ def _from_manifest(path: Path, sample_rate: float | None) -> list[Segment]:
                 f"{row.place}: {start:g} to {end:g} s is not a stretch of {row.path.name}, which "
                 f"lasts {seconds:g} s; give start and end in seconds"
             )
-        segments.append(Segment(recordings[key], row.label, start, min(end, seconds), row.group, row.split))
+        segments.append(
+            Segment(recordings[key], row.label, start, min(end, seconds), row.group, row.split)
+        )
     return segments
 
 
@@ -132,11 +136,14 @@ def _from_arrays(
         array = np.asarray(values)
         if array.shape != (len(recordings),):
             raise ValueError(
-                f"{name} has shape {array.shape}, but X has {len(recordings)} rows; pass one value a row"
+                f"{name} has shape {array.shape}, but X has {len(recordings)} rows; "
+                "pass one value a row"
             )
         return [_text(name, value) for value in array.tolist()]
 
-    columns = zip(recordings, column("y", y), column("groups", groups), column("split", split), strict=True)
+    columns = zip(
+        recordings, column("y", y), column("groups", groups), column("split", split), strict=True
+    )
     return [
         Segment(recording, label, 0.0, recording.seconds, group, side and split_name(side, "split"))
         for recording, label, group, side in columns

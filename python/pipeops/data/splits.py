@@ -92,13 +92,17 @@ def _draw(segments: Sequence[Segment], shares: Mapping[str, float], seed: int) -
     # How many more sets each side should get of each class.
     wanted = {}
     for label, total in totals.items():
-        held_out = {side: max(round(share * total), 1) for side, share in shares.items() if side != "train"}
+        held_out = {
+            side: max(round(share * total), 1) for side, share in shares.items() if side != "train"
+        }
         wanted[label] = {"train": total - sum(held_out.values()), **held_out}
     filled: set[tuple[str, str]] = set()
     shuffled = np.random.default_rng(seed).permutation(len(sets))
     drawn = []
     # Sets with rare or many classes go first, while every side still has room for them.
-    for index in sorted(shuffled, key=lambda i: (min(totals[each] for each in labels[i]), -len(labels[i]))):
+    for index in sorted(
+        shuffled, key=lambda i: (min(totals[each] for each in labels[i]), -len(labels[i]))
+    ):
         present = labels[index]
         side = max(
             shares,

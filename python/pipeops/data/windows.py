@@ -42,10 +42,11 @@ def defects(windows: Samples) -> list[str | None]:
     """Why each window cannot be given a class, if it cannot. One dead channel is enough."""
     highest, lowest = windows.max(2), windows.min(2)
     broken = ~(np.isfinite(highest) & np.isfinite(lowest)).all(1)
-    # Resampling leaves a ripple of about 1e-5 on a constant, so equality is not enough.
-    with np.errstate(invalid="ignore"):
-        flat = (highest - lowest <= 1e-7 * np.abs(highest)).any(1)
-    return ["not-finite" if bad else "flat" if dead else None for bad, dead in zip(broken, flat, strict=True)]
+    flat = (highest == lowest).any(1)
+    return [
+        "not-finite" if bad else "flat" if dead else None
+        for bad, dead in zip(broken, flat, strict=True)
+    ]
 
 
 def levels(windows: Samples) -> NDArray[np.float64]:
@@ -100,7 +101,9 @@ class Windows:
             recording, start, (earliest, latest) = self._windows[index]
             moved = start
             if jitter:
-                moved = int(jitter.integers(max(start - reach, earliest), min(start + reach, latest) + 1))
+                moved = int(
+                    jitter.integers(max(start - reach, earliest), min(start + reach, latest) + 1)
+                )
             batch[row] = recording.read(moved, moved + length)
             if moved != start and defects(batch[row : row + 1])[0]:
                 batch[row] = recording.read(start, start + length)

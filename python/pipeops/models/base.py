@@ -37,7 +37,13 @@ class Recipe:
         _checks.positive("learning_rate", self.learning_rate)
         for name in ("final_learning_rate", "weight_decay", "consistency"):
             _checks.between(name, getattr(self, name), 0, 1e6)
-        for name, most in (("warmup", 0.9), ("colour", 40), ("overlap", 0.99), ("label_smoothing", 0.9), ("noisy_share", 1)):
+        for name, most in (
+            ("warmup", 0.9),
+            ("colour", 40),
+            ("overlap", 0.99),
+            ("label_smoothing", 0.9),
+            ("noisy_share", 1),
+        ):
             _checks.between(name, getattr(self, name), 0, most)
         for name in ("jitter", "class_weights"):
             _checks.flag(name, getattr(self, name))
@@ -87,5 +93,6 @@ class Network(nn.Module):
         if self.n_times < least:
             raise ValueError(
                 f"a window of {self.n_times} samples is too short: this model needs {least} "
-                f"({least / self.sample_rate:.3g} s at {self.sample_rate:g} Hz); use a longer window"
+                f"({least / self.sample_rate:.3g} s at {self.sample_rate:g} Hz); "
+                "use a longer window"
             )

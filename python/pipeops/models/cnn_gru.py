@@ -1,4 +1,4 @@
-"""A scalogram CNN and a deformable-convolution GRU side by side, joined by signal-to-noise ratio."""
+"""A scalogram CNN and a deformable-convolution GRU side by side, joined by their SNR."""
 
 import math
 from typing import ClassVar
@@ -46,7 +46,9 @@ class _SpectralBranch(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         image = self.standardise(image.flatten(1, 2)).view(image.shape)
-        image = (self.stem(image) + self.frequency_bias).contiguous(memory_format=torch.channels_last)
+        image = (self.stem(image) + self.frequency_bias).contiguous(
+            memory_format=torch.channels_last
+        )
         return self.blocks(image).permute(0, 2, 3, 1).flatten(1, 2).mean(1)
 
 
@@ -59,7 +61,9 @@ class _TemporalBranch(nn.Module):
         self.frame = math.ceil(n_times / (n_steps * _FRAMES_PER_STEP))
         self.stem = nn.Linear(n_channels * self.frame, 64)
         convolution = DCNv4 if dcn else nn.Conv1d
-        self.convolutions = nn.ModuleList([convolution(64, 96, 3, 2, 1), convolution(96, 128, 3, 2, 1)])
+        self.convolutions = nn.ModuleList(
+            [convolution(64, 96, 3, 2, 1), convolution(96, 128, 3, 2, 1)]
+        )
         self.norms = nn.ModuleList([nn.BatchNorm1d(96), nn.BatchNorm1d(128)])
         self.gru = nn.GRU(128, _FEATURES, num_layers=2, batch_first=True)
         self.dropout = nn.Dropout(dropout)
@@ -99,11 +103,17 @@ class CnnGru(Network):
             weight_decay=0.05,
             warmup=0.1,
             jitter=True,
-            colour=3.0,
+            colour=4.0,
             label_smoothing=0.1,
             noisy_share=0.5,
             consistency=0.1,
-            options={"n_frequencies": 128, "omega0": 24.0, "n_columns": 4, "n_steps": 8, "keep_level": True},
+            options={
+                "n_frequencies": 128,
+                "omega0": 24.0,
+                "n_columns": 4,
+                "n_steps": 8,
+                "keep_level": True,
+            },
         ),
     }
 
@@ -140,7 +150,11 @@ class CnnGru(Network):
             frequency_range = (8 * sample_rate / n_times, 0.45 * sample_rate)
         low, high = _checks.interval("frequency_range", frequency_range, 1e-9, sample_rate / 2)
         self.scalogram = Scalogram(
-            np.geomspace(low, high, n_frequencies), sample_rate, width=n_columns, omega0=omega0, padding="reflect"
+            np.geomspace(low, high, n_frequencies),
+            sample_rate,
+            width=n_columns,
+            omega0=omega0,
+            padding="reflect",
         )
         self.spectral = _SpectralBranch(n_channels, n_frequencies, ldconv, attention)
         self.temporal = _TemporalBranch(
@@ -164,7 +178,7 @@ class CnnGru(Network):
         )
 
     def preprocess(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Each channel centred, pre-emphasised and scaled to [-1, 1], and the peak it was divided by."""
+        """Each channel centred, pre-emphasised and scaled to [-1, 1], and its peak."""
         x = widened(x)
         x = x - x.mean(-1, keepdim=True)
         # The first sample has no past. Left as it is, it would be a click that sets the peak.
@@ -177,8 +191,10 @@ class CnnGru(Network):
         image = (self.scalogram(waveform) + _POWER_FLOOR).log()
         if self.keep_level:
             image = image + 2 * peak.log()[..., None]
-        dtype = self.head[0].weight.dtype
-        return self.fusion(self.spectral(image.to(dtype)), self.temporal(waveform.to(dtype)), waveform)
+        dtype = self.spectral.stem.weight.dtype
+        return self.fusion(
+            self.spectral(image.to(dtype)), self.temporal(waveform.to(dtype)), waveform
+        )
 
     def classify(self, features: Tensor) -> Tensor:
         return self.head(features)

@@ -2,9 +2,9 @@
 
 import math
 
-import torch
 from torch import Tensor, nn
 
+from pipeops.nn._depthwise import depthwise_conv1d
 from pipeops.ops import _checks, deform_sample1d
 from pipeops.ops._layout import in_order_of
 from pipeops.ops.deform import checks
@@ -47,7 +47,9 @@ class DCNv4(nn.Module):
             stride, padding, dilation, offset_scale
         )
         if groups is None:
-            groups = next(n for n in range(math.ceil(in_channels / 16), 0, -1) if in_channels % n == 0)
+            groups = next(
+                n for n in range(math.ceil(in_channels / 16), 0, -1) if in_channels % n == 0
+            )
         self.groups = _checks.integer("groups", groups)
         if in_channels % groups:
             raise ValueError(
@@ -83,7 +85,8 @@ class DCNv4(nn.Module):
         if x.ndim == 2:
             return self.forward(x[None])[0]
         checks.span(x.shape[2], self.kernel_size, self.padding, self.dilation)
-        taps = self.taps(self._context(x).mT).mT.unflatten(1, (2, self.groups, self.kernel_size))
+        context = depthwise_conv1d(x, self.context, self.padding)
+        taps = self.taps(context.mT).mT.unflatten(1, (2, self.groups, self.kernel_size))
         offsets, weights = taps.unbind(1)
         sampled = deform_sample1d(
             self.value(x.mT).mT,
@@ -95,18 +98,6 @@ class DCNv4(nn.Module):
             offset_scale=self.offset_scale,
         )
         return in_order_of(x, self.output(sampled.mT).mT)
-
-    def _context(self, x: Tensor) -> Tensor:
-        # conv1d would copy a channels-last input; conv2d keeps it as it is.
-        return torch.conv2d(
-            x[:, :, None],
-            self.context.weight[:, :, None],
-            self.context.bias,
-            (1, self.stride),
-            (0, self.padding),
-            (1, self.dilation),
-            self.in_channels,
-        )[:, :, 0]
 
     def extra_repr(self) -> str:
         return f"{self.in_channels}, {self.out_channels}, groups={self.groups}"

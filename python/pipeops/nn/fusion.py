@@ -40,7 +40,9 @@ class SNRFusion(nn.Module):
         hertz = bins * self.sample_rate / waveform.shape[-1]
         inside = (hertz >= self.low) & (hertz <= self.high)
         floor = 1e-10 * energy.sum(-1) + 1e-30
-        ratio = ((energy * inside).sum(-1) + floor).log() - ((energy * ~inside).sum(-1) + floor).log()
+        ratio = ((energy * inside).sum(-1) + floor).log() - (
+            (energy * ~inside).sum(-1) + floor
+        ).log()
         return ratio * (10 / math.log(10))
 
     def forward(self, spectral: Tensor, temporal: Tensor, waveform: Tensor) -> Tensor:

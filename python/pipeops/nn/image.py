@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 
 class LDConv(nn.Module):
-    """``relu(pointwise(depthwise(x)) + b)``: ``(B, in_channels, H, W)`` to ``(B, out_channels, H, W)``."""
+    """``relu(pointwise(depthwise(x)) + b)``: ``(B, C_in, H, W)`` to ``(B, C_out, H, W)``."""
 
     def __init__(self, in_channels: int, out_channels: int, kernel_size: int = 3):
         super().__init__()

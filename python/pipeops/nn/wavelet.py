@@ -5,8 +5,8 @@ from typing import Any
 from torch import Tensor, nn
 
 from pipeops.ops import _checks, cwt, scalogram
-from pipeops.ops.cwt import checks
 from pipeops.ops._checks import Frequencies
+from pipeops.ops.cwt import checks
 
 
 class _Morlet(nn.Module):
@@ -14,10 +14,12 @@ class _Morlet(nn.Module):
         super().__init__()
         # A tuple, not a buffer: .half() and .to(device) must not move the frequencies.
         self.frequencies = tuple(_checks.frequencies("frequencies", frequencies))
-        self.sample_rate, omega0, _ = checks.wavelet(sample_rate, settings["omega0"], settings["norm"])
+        self.sample_rate, omega0, _ = checks.wavelet(
+            sample_rate, settings["omega0"], settings["norm"]
+        )
         checks.band(self.frequencies, self.sample_rate, omega0)
         _checks.choice("padding", settings["padding"], checks.PADDINGS)
-        self.settings = settings | {"omega0": omega0}
+        self.settings: dict[str, Any] = settings | {"omega0": omega0}
 
     def extra_repr(self) -> str:
         band = f"{min(self.frequencies):g} to {max(self.frequencies):g} Hz"
@@ -39,7 +41,9 @@ class MorletCWT(_Morlet):
         hop: int = 1,
     ):
         hop = _checks.integer("hop", hop)
-        super().__init__(frequencies, sample_rate, omega0=omega0, norm=norm, padding=padding, hop=hop)
+        super().__init__(
+            frequencies, sample_rate, omega0=omega0, norm=norm, padding=padding, hop=hop
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         return cwt(x, self.frequencies, self.sample_rate, **self.settings)
@@ -59,7 +63,9 @@ class Scalogram(_Morlet):
         padding: str = "zeros",
     ):
         width = _checks.integer("width", width)
-        super().__init__(frequencies, sample_rate, width=width, omega0=omega0, norm=norm, padding=padding)
+        super().__init__(
+            frequencies, sample_rate, width=width, omega0=omega0, norm=norm, padding=padding
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         return scalogram(x, self.frequencies, self.sample_rate, **self.settings)

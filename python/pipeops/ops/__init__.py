@@ -9,16 +9,16 @@ from pipeops.ops.vmd import Decomposition, choose_n_modes, vmd
 
 __all__ = [
     "Decomposition",
-    "choose_n_modes",
-    "selective_scan",
-    "vmd",
     "backends",
+    "choose_n_modes",
     "cwt",
     "deform_sample1d",
     "icwt",
     "instruction_set",
     "instruction_sets",
     "scalogram",
+    "selective_scan",
     "use_backend",
     "use_instruction_set",
+    "vmd",
 ]

@@ -137,8 +137,7 @@ def frequencies(name: str, frequencies: Frequencies) -> list[float]:
     """The frequencies as host floats."""
     if isinstance(frequencies, Tensor) and frequencies.requires_grad:
         raise ValueError(
-            f"{name} requires a gradient, but they are constants and get none; "
-            f"pass {name}.detach()"
+            f"{name} requires a gradient, but they are constants and get none; pass {name}.detach()"
         )
     values = frequencies.tolist() if isinstance(frequencies, (Tensor, np.ndarray)) else frequencies
     try:

@@ -29,7 +29,9 @@ def define(
     compiler on the first call.
     """
     schema = torch.library.infer_schema(kernel, mutates_args=())
-    _library.define(name + schema, tags=[torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides])
+    _library.define(
+        name + schema, tags=[torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides]
+    )
     _library.impl(name, kernel, "CPU")
     op = getattr(torch.ops.pipeops, name).default
     torch.library.register_fake(op, fake, lib=_library)

@@ -5,7 +5,20 @@ from pipeops.workflow.demonstration import demo
 from pipeops.workflow.evaluation import evaluate
 from pipeops.workflow.inspection import info
 from pipeops.workflow.model import Model, load
+from pipeops.workflow.pictures import plot_scalogram, plot_vmd
 from pipeops.workflow.prediction import iter_predictions, predict
 from pipeops.workflow.training import train
 
-__all__ = ["Model", "demo", "evaluate", "info", "iter_predictions", "load", "predict", "simulate", "train"]
+__all__ = [
+    "Model",
+    "demo",
+    "evaluate",
+    "info",
+    "iter_predictions",
+    "load",
+    "plot_scalogram",
+    "plot_vmd",
+    "predict",
+    "simulate",
+    "train",
+]

@@ -15,7 +15,9 @@ from pipeops.workflow.training import train
 _log = logging.getLogger("pipeops")
 
 
-def demo(model: str = "cnn-gru", out: PathLike | None = None, *, seed: int = 0, **settings: Any) -> dict[str, Any]:
+def demo(
+    model: str = "cnn-gru", out: PathLike | None = None, *, seed: int = 0, **settings: Any
+) -> dict[str, Any]:
     """Simulates recordings, trains on them and returns the test split's scores.
 
     ``out`` is a new folder in which to keep ``data`` and ``model``; without it nothing is kept.
@@ -24,7 +26,7 @@ def demo(model: str = "cnn-gru", out: PathLike | None = None, *, seed: int = 0, 
     with ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()) if out is None else out)
         check_free(folder)
-        _log.info("Simulating recordings: the score says nothing about real pipes")
         manifest = simulate(model, folder / "data", seed=seed)
+        _log.info("The recordings are simulated, so the score says nothing about real pipes")
         trained = train(manifest, model, folder / "model", seed=seed, **{"epochs": 10, **settings})
         return {**evaluate(trained, manifest), "simulated": True}

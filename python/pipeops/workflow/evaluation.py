@@ -54,7 +54,9 @@ def evaluate(
         )
     windows = Windows(segments, model.config.framing)
     if not len(windows):
-        raise ValueError(f"the data has no usable window of {model.window:g} s; pass longer, live recordings")
+        raise ValueError(
+            f"the data has no usable window of {model.window:g} s; pass longer, live recordings"
+        )
     predicted = []
     for _, batch in windows.batches():
         if snr is not None:
@@ -76,7 +78,12 @@ def evaluate(
         "within_recording": any(map(seen.shares_recording, segments)),
         "labels": model.labels,
         "classes": {
-            label: {"precision": float(precision[i]), "recall": float(recall[i]), "f1": float(f1[i]), "windows": int(support[i])}
+            label: {
+                "precision": float(precision[i]),
+                "recall": float(recall[i]),
+                "f1": float(f1[i]),
+                "windows": int(support[i]),
+            }
             for i, label in enumerate(model.labels)
         },
         "confusion": confusion.tolist(),

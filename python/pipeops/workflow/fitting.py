@@ -14,6 +14,8 @@ from pipeops.data.windows import Windows
 from pipeops.models import Network, Recipe
 from pipeops.workflow.objective import Objective, class_weights, with_noisy_copies
 
+_BATCH_NORMS = (torch.nn.BatchNorm1d, torch.nn.BatchNorm2d)
+
 
 @contextmanager
 def accelerated(device: str | None, mixed_precision: str | None) -> Iterator[Any]:
@@ -35,7 +37,9 @@ def learning_rate(recipe: Recipe, progress: float) -> float:
     if progress < recipe.warmup:
         return recipe.learning_rate * (0.05 + 0.95 * progress / recipe.warmup)
     remaining = (1 + math.cos(math.pi * (progress - recipe.warmup) / (1 - recipe.warmup))) / 2
-    return recipe.final_learning_rate + (recipe.learning_rate - recipe.final_learning_rate) * remaining
+    return (
+        recipe.final_learning_rate + (recipe.learning_rate - recipe.final_learning_rate) * remaining
+    )
 
 
 class Trainer:
@@ -53,15 +57,24 @@ class Trainer:
         self.training, self.validation = training, validation
         numbers = {label: number for number, label in enumerate(labels)}
         self.targets, self.validation_targets = (
-            torch.tensor([numbers[label] for label in windows.labels]) for windows in (training, validation)
+            torch.tensor([numbers[label] for label in windows.labels])
+            for windows in (training, validation)
         )
-        weights = class_weights(self.targets, len(labels)) if recipe.class_weights else torch.ones(len(labels))
+        weights = (
+            class_weights(self.targets, len(labels))
+            if recipe.class_weights
+            else torch.ones(len(labels))
+        )
         objective = Objective(network, recipe, weights).to(accelerator.device)
-        optimizer = torch.optim.AdamW(objective.parameters(), weight_decay=recipe.weight_decay, fused=True)
+        optimizer = torch.optim.AdamW(
+            objective.parameters(), weight_decay=recipe.weight_decay, fused=True
+        )
         self.objective, self.optimizer = accelerator.prepare(objective, optimizer)
         processes = accelerator.num_processes
         if len(training) < 2 * processes:
-            raise ValueError(f"{len(training)} windows are too few for {processes} processes; use fewer")
+            raise ValueError(
+                f"{len(training)} windows are too few for {processes} processes; use fewer"
+            )
         # Batches are nearly equal, since batch normalisation cannot learn from a last one of 1.
         self.steps = max(len(training) // (recipe.batch_size * processes), 1)
 
@@ -70,18 +83,24 @@ class Trainer:
         history: list[dict[str, float]] = []
         best_loss, best_epoch, best_weights = math.inf, 0, {}
         shown = progress and self.accelerator.is_main_process
-        with tqdm(total=self.recipe.epochs * self.steps, unit="batch", disable=not shown, mininterval=1) as bar:
+        with tqdm(
+            total=self.recipe.epochs * self.steps, unit="batch", disable=not shown, mininterval=1
+        ) as bar:
             for epoch in range(1, self.recipe.epochs + 1):
                 bar.set_description(f"epoch {epoch}/{self.recipe.epochs}", refresh=False)
                 scores = {"loss": self._train_epoch(epoch, bar), **self._validate()}
                 if not all(map(math.isfinite, scores.values())):
-                    raise ValueError(f"the loss is not finite in epoch {epoch}; lower learning_rate")
+                    raise ValueError(
+                        f"the loss is not finite in epoch {epoch}; lower learning_rate"
+                    )
                 history.append(scores)
                 bar.set_postfix(scores, refresh=False)
                 loss = scores.get("val_loss", -epoch)
                 if loss < best_loss:
                     best_loss, best_epoch = loss, epoch
-                    best_weights = {name: each.clone() for name, each in self.network.state_dict().items()}
+                    best_weights = {
+                        name: each.clone() for name, each in self.network.state_dict().items()
+                    }
                 elif epoch - best_epoch >= self.recipe.patience:
                     break
         self.network.load_state_dict(best_weights)
@@ -97,10 +116,18 @@ class Trainer:
         noise = torch.Generator().manual_seed(int(random.integers(2**62)))
         torch.manual_seed(int(random.integers(2**62)))
         self.objective.train()
+        norms = [each for each in self.network.modules() if isinstance(each, _BATCH_NORMS)]
         total = torch.zeros((), device=accelerator.device)
-        for step, indices in enumerate(np.array_split(order, self.steps * processes)[rank::processes]):
+        for step, indices in enumerate(
+            np.array_split(order, self.steps * processes)[rank::processes]
+        ):
             for group in self.optimizer.param_groups:
-                group["lr"] = learning_rate(self.recipe, (epoch - 1 + step / self.steps) / self.recipe.epochs)
+                group["lr"] = learning_rate(
+                    self.recipe, (epoch - 1 + step / self.steps) / self.recipe.epochs
+                )
+            # Each epoch's statistics start afresh: on little data, old ones would lag far behind.
+            for norm in norms:
+                norm.momentum = max(1 / (step + 1), 0.1)
             windows = self.training.read(indices.tolist(), random if self.recipe.jitter else None)
             loss, _ = self._loss(windows, self.targets[indices], noise)
             accelerator.backward(loss)
@@ -113,8 +140,14 @@ class Trainer:
             broadcast(list(self.network.buffers()))
         return accelerator.reduce(total, "mean").item() / self.steps
 
-    def _loss(self, windows: Any, targets: torch.Tensor, noise: torch.Generator) -> tuple[torch.Tensor, torch.Tensor]:
-        objective = self.objective if self.objective.training else self.accelerator.unwrap_model(self.objective)
+    def _loss(
+        self, windows: Any, targets: torch.Tensor, noise: torch.Generator
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        objective = (
+            self.objective
+            if self.objective.training
+            else self.accelerator.unwrap_model(self.objective)
+        )
         batch = torch.from_numpy(windows)
         if self.objective.training and self.recipe.colour:
             batch = colour(batch, self.recipe.colour, noise)

@@ -14,6 +14,7 @@ from pipeops import models
 from pipeops.data.folders import new_folder
 from pipeops.data.recordings import PathLike, Samples
 from pipeops.data.windows import Framing, batch_size
+from pipeops.ops import _checks
 
 FORMAT_VERSION = 1
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
@@ -33,6 +34,11 @@ class Config:
     level_range: list[list[float]]
     training: dict[str, Any]
     trained_on: list[dict[str, Any]]
+
+    def __post_init__(self) -> None:
+        _checks.integer("hop", self.hop)
+        if np.shape(self.level_range) != (self.n_channels, 2):
+            raise ValueError("level_range needs a low and a high value for each channel")
 
     @property
     def framing(self) -> Framing:
@@ -77,14 +83,19 @@ class Model:
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Writes the folder whole or not at all. ``overwrite`` replaces only a saved model."""
         config = {"format_version": FORMAT_VERSION, "window": self.window, **asdict(self.config)}
-        weights = {name: each.cpu().contiguous().clone() for name, each in self.network.state_dict().items()}
+        weights = {
+            name: each.cpu().contiguous().clone()
+            for name, each in self.network.state_dict().items()
+        }
         with new_folder(folder, (CONFIG, WEIGHTS), overwrite) as staging:
             (staging / CONFIG).write_text(json.dumps(config, indent=1, ensure_ascii=False), "utf-8")
             (staging / WEIGHTS).write_bytes(safetensors.torch.save(weights))
 
     def __repr__(self) -> str:
         rate = self.config.sample_rate
-        return f"<{self.config.model}: {self.window:g} s at {rate:g} Hz to {', '.join(self.labels)}>"
+        return (
+            f"<{self.config.model}: {self.window:g} s at {rate:g} Hz to {', '.join(self.labels)}>"
+        )
 
 
 def load(folder: PathLike, *, device: str | torch.device = "cpu") -> Model:
@@ -92,7 +103,9 @@ def load(folder: PathLike, *, device: str | torch.device = "cpu") -> Model:
     folder = Path(folder)
     for name in (CONFIG, WEIGHTS):
         if not (folder / name).is_file():
-            raise FileNotFoundError(f"{folder} has no {name}; pass a folder that `pipeops train` wrote")
+            raise FileNotFoundError(
+                f"{folder} has no {name}; pass a folder that `pipeops train` wrote"
+            )
     try:
         fields = json.loads((folder / CONFIG).read_text("utf-8-sig"))
         version = fields.pop("format_version")
@@ -102,9 +115,18 @@ def load(folder: PathLike, *, device: str | torch.device = "cpu") -> Model:
             with torch.random.fork_rng([]):
                 network = config.create_network()
             network.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS), strict=True)
-    except (ValueError, TypeError, KeyError, AttributeError, RuntimeError, safetensors.SafetensorError) as error:
+    except (
+        ValueError,
+        TypeError,
+        KeyError,
+        AttributeError,
+        RuntimeError,
+        safetensors.SafetensorError,
+    ) as error:
         cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
-        raise ValueError(f"{folder} is damaged ({cause}); restore it from a copy or train again") from error
+        raise ValueError(
+            f"{folder} is damaged ({cause}); restore it from a copy or train again"
+        ) from error
     if version > FORMAT_VERSION:
         raise ValueError(
             f"{folder} has format version {version}, but this pipeops reads up to "

@@ -22,7 +22,7 @@ def with_noisy_copies(windows: Tensor, recipe: Recipe, generator: torch.Generato
 
 
 class Objective(nn.Module):
-    """Class-weighted cross-entropy, plus the distance between a window's clean and noisy features."""
+    """Class-weighted cross-entropy, plus the distance between clean and noisy features."""
 
     weights: Tensor
 
@@ -42,6 +42,8 @@ class Objective(nn.Module):
         )
         loss = (errors * self.weights[targets]).mean()
         if noisy:
-            likeness = nn.functional.cosine_similarity(features[:noisy].float(), features[clean:].float())
+            likeness = nn.functional.cosine_similarity(
+                features[:noisy].float(), features[clean:].float()
+            )
             loss = loss + self.recipe.consistency * (1 - likeness).mean()
         return loss, logits[:clean]

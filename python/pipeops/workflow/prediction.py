@@ -99,6 +99,8 @@ def _predictions(model: Model, recording: Recording) -> Iterator[Prediction]:
             if not defect:
                 probabilities, is_unusual = next(judged)
                 result["label"] = model.labels[probabilities.argmax()]
-                result["probabilities"] = dict(zip(model.labels, probabilities.tolist(), strict=True))
+                result["probabilities"] = dict(
+                    zip(model.labels, probabilities.tolist(), strict=True)
+                )
                 result["flag"] = "level" if is_unusual else None
             yield result

@@ -39,7 +39,9 @@ class Seen:
         return segment.recording.fingerprint in self._stretches
 
     def overlaps(self, segment: Segment) -> bool:
-        start, end = (round(edge * segment.recording.sample_rate) for edge in (segment.start, segment.end))
+        start, end = (
+            round(edge * segment.recording.sample_rate) for edge in (segment.start, segment.end)
+        )
         stretches = self._stretches.get(segment.recording.fingerprint, ())
         return any(start < seen_end and seen_start < end for seen_start, seen_end in stretches)
 
@@ -55,7 +57,9 @@ class Seen:
                     "evaluate on other recordings"
                 )
         else:
-            clean = (members for members in linked(segments) if not any(map(self.overlaps, members)))
+            clean = (
+                members for members in linked(segments) if not any(map(self.overlaps, members))
+            )
             test = [segment for members in clean for segment in members]
         if not test:
             raise ValueError(

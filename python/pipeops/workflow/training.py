@@ -75,7 +75,8 @@ def train(
     framing = _framing(segments, _checks.positive("window", window), chosen.overlap)
     segments = assign_splits(segments, seed)
     training, validation = (
-        Windows([segment for segment in segments if segment.split == side], framing) for side in ("train", "val")
+        Windows([segment for segment in segments if segment.split == side], framing)
+        for side in ("train", "val")
     )
     config = Config(
         model=model,
@@ -83,7 +84,9 @@ def train(
         **vars(framing),
         options=_as_json({**models.options(model), **chosen.options}),
         level_range=np.stack([training.levels.min(0), training.levels.max(0)], 1).tolist(),
-        training=_as_json({"pipeops": version("pipeops"), "recipe": recipe, "seed": seed, **chosen.settings()}),
+        training=_as_json(
+            {"pipeops": version("pipeops"), "recipe": recipe, "seed": seed, **chosen.settings()}
+        ),
         trained_on=provenance.describe(segments),
     )
     with torch.random.fork_rng(), accelerated(device, mixed_precision) as accelerator:
@@ -126,7 +129,9 @@ def _framing(segments: Sequence[Segment], window: float, overlap: float) -> Fram
             f"the window is {window:g} s, but the longest recording lasts {longest:g} s; "
             "pass a shorter window"
         )
-    framing = Framing(rate, channels.most_common(1)[0][0], n_times, max(round(n_times * (1 - overlap)), 1))
+    framing = Framing(
+        rate, channels.most_common(1)[0][0], n_times, max(round(n_times * (1 - overlap)), 1)
+    )
     for segment in segments:  # a test recording that cannot be used is better found now
         segment.recording.conformed(rate, framing.n_channels)
     return framing
@@ -135,7 +140,9 @@ def _framing(segments: Sequence[Segment], window: float, overlap: float) -> Fram
 def _labels(segments: Sequence[Segment], training: Windows) -> list[str]:
     labels = sorted({segment.label for segment in segments})
     if len(labels) < 2:
-        raise ValueError(f"every recording is labelled {labels[0]!r}; training needs two classes or more")
+        raise ValueError(
+            f"every recording is labelled {labels[0]!r}; training needs two classes or more"
+        )
     if untrained := sorted(set(labels) - set(training.labels)):
         raise ValueError(
             f"no usable training window is labelled {', '.join(map(repr, untrained))}; "

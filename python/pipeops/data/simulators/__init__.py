@@ -42,7 +42,9 @@ def simulate(
             (folder / label).mkdir()
             for number in range(recordings):
                 random = np.random.default_rng([seed, state, number])
-                samples = simulator.record(label, random, round(seconds * sample_rate), sample_rate, n_channels)
+                samples = simulator.record(
+                    label, random, round(seconds * sample_rate), sample_rate, n_channels
+                )
                 path = f"{label}/simulated-{number:03d}.wav"
                 soundfile.write(folder / path, samples.T, sample_rate, "PCM_24")
                 manifest.writerow([path, label])

@@ -6,7 +6,7 @@ knock. So no level or single frequency gives a state away, and neighbouring seve
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +23,9 @@ class _Site:
         self.hertz = np.fft.rfftfreq(samples, 1 / rate) + 1e-3
         diameter = random.uniform(0.508, 1.016)
         # Sound across the bore: the zeros of the Bessel functions' derivatives set its modes.
-        self.modes = np.array([1.84, 3.05, 3.83, 5.33, 6.71]) * random.uniform(400, 440) / (np.pi * diameter)
+        self.modes = (
+            np.array([1.84, 3.05, 3.83, 5.33, 6.71]) * random.uniform(400, 440) / (np.pi * diameter)
+        )
         # The wall rings where a compression wave in steel fits once round it.
         self.ring = 5100 / (np.pi * diameter)
         self.shaft = random.uniform(22, 50)
@@ -38,11 +40,12 @@ class _Site:
     def noise(self, response: NDArray[np.inexact]) -> Signal:
         return self.shaped(self.random.standard_normal(self.samples), response)
 
-    def resonance(self, centre: float, quality: float) -> NDArray[np.complexfloating]:
+    def resonance(self, centre: float, quality: float) -> NDArray[Any]:
         return 1 / (1 + 1j * quality * (self.hertz / centre - centre / self.hertz))
 
-    def bore(self) -> NDArray[np.complexfloating]:
-        return 1 + 1.5 * sum(self.resonance(mode, self.between(10, 25)) for mode in self.modes)
+    def bore(self) -> NDArray[Any]:
+        peaks = [self.resonance(mode, self.between(10, 25)) for mode in self.modes]
+        return 1 + 1.5 * np.sum(peaks, 0)
 
     def jet(self, peak: float) -> Signal:
         """Jet noise rises to a peak at a Strouhal number near 0.2, and falls after it."""
@@ -64,7 +67,9 @@ class _Site:
         return (beats + self.random.normal(0, 0.03, len(beats))) / per_second
 
     def tones(self, fundamental: float, count: int) -> Signal:
-        wander = 1 + 0.004 * np.sin(2 * np.pi * self.between(0.3, 2) * self.time + self.between(0, 7))
+        wander = 1 + 0.004 * np.sin(
+            2 * np.pi * self.between(0.3, 2) * self.time + self.between(0, 7)
+        )
         phase = 2 * np.pi * fundamental * np.cumsum(wander) / self.rate
         signal = np.zeros(self.samples)
         for order in range(1, min(count, int(self.rate / 2 / fundamental)) + 1):
@@ -72,7 +77,9 @@ class _Site:
         return signal / signal.std()
 
     def background(self) -> Signal:
-        flow = self.noise(self.bore() / (1 + self.hertz / self.between(80, 200)) ** self.between(0.8, 1))
+        flow = self.noise(
+            self.bore() / (1 + self.hertz / self.between(80, 200)) ** self.between(0.8, 1)
+        )
         pump = self.tones(self.shaft, 4) + self.tones(self.shaft * self.random.integers(5, 8), 3)
         signal = flow + _gain(self.between(-16, -6)) * pump
         if self.between(0, 1) < 0.25:
@@ -88,12 +95,16 @@ def _gain(decibels: float) -> float:
 def _leak(share: float, site: _Site) -> Signal:
     """Power grows with the share of the flow that escapes, and a wider hole sounds lower."""
     share *= site.random.lognormal(0, 0.25)
-    return np.sqrt(share / 0.05) * _gain(site.between(-6, 0)) * site.jet(3500 * np.sqrt(0.01 / share))
+    return (
+        np.sqrt(share / 0.05) * _gain(site.between(-6, 0)) * site.jet(3500 * np.sqrt(0.01 / share))
+    )
 
 
 def _uniform_corrosion(site: _Site) -> Signal:
     """A thinner, rougher wall is set ringing all the time by the flow."""
-    return _gain(site.between(-15, -7)) * site.noise(site.resonance(0.85 * site.ring, site.between(8, 16)))
+    return _gain(site.between(-15, -7)) * site.noise(
+        site.resonance(0.85 * site.ring, site.between(8, 16))
+    )
 
 
 def _localized_corrosion(site: _Site) -> Signal:
@@ -105,12 +116,16 @@ def _localized_corrosion(site: _Site) -> Signal:
 def _crack(site: _Site) -> Signal:
     """A growing crack gives a few sharp, wide-band bursts."""
     response = site.resonance(site.between(0.2, 0.35) * min(site.rate, 16_000), 1.5)
-    return _gain(site.between(-15, -6)) * site.impacts(site.at_random(site.between(4, 10)), response)
+    return _gain(site.between(-15, -6)) * site.impacts(
+        site.at_random(site.between(4, 10)), response
+    )
 
 
 def _loose_support(site: _Site) -> Signal:
     """The pipe rattles on its support at half the pump's speed."""
-    rattle = site.impacts(site.regularly(site.shaft / 2), site.resonance(site.between(250, 600), 10))
+    rattle = site.impacts(
+        site.regularly(site.shaft / 2), site.resonance(site.between(250, 600), 10)
+    )
     return _gain(site.between(-6, 2)) * rattle
 
 
@@ -122,7 +137,9 @@ def _valve(site: _Site) -> Signal:
 
 def _construction(site: _Site) -> Signal:
     """Slow, heavy blows through the soil, over an engine."""
-    blows = site.impacts(site.regularly(site.between(2, 6)), site.resonance(site.between(60, 160), 5))
+    blows = site.impacts(
+        site.regularly(site.between(2, 6)), site.resonance(site.between(60, 160), 5)
+    )
     return _gain(site.between(-3, 6)) * (blows + 0.4 * site.tones(site.between(30, 60), 8))
 
 
@@ -140,7 +157,9 @@ STATES: dict[str, Callable[[_Site], Signal]] = {
 }
 
 
-def record(state: str, random: np.random.Generator, samples: int, rate: int, channels: int) -> Signal:
+def record(
+    state: str, random: np.random.Generator, samples: int, rate: int, channels: int
+) -> Signal:
     """``(channels, samples)``, as heard by a ring of microphones 10 cm in radius."""
     site = _Site(random, samples, rate)
     sound = np.fft.rfft(site.background() + STATES[state](site))

@@ -2,14 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias
-
-import numpy as np
-from numpy.typing import NDArray
-from torch import Tensor
 
 from pipeops.ops import _checks
-
 
 NORMS = ("amplitude", "energy")
 PADDINGS = ("zeros", "reflect")

@@ -81,12 +81,14 @@ class Gaussian:
 def morlet(
     carrier: float, omega0: float, norm: str, length: int, reflect: bool, dtype: torch.dtype
 ) -> Filter:
-    """The wavelet at ``carrier`` cycles a sample, in its cheapest form for signals of this length."""
+    """The wavelet at ``carrier`` cycles a sample, in its cheapest form for this length."""
     scale = omega0 / (2 * math.pi * carrier)
     gain = 2.0 if norm == "amplitude" else math.pi**0.25 * math.sqrt(2 * scale)
     wavelet = Gaussian(scale, carrier, gain, DEVIATIONS[dtype])
     if wavelet.bandwidth >= 1:
         return wavelet.truncated(wavelet.reach)
     if wavelet.reach > 3 * length:
-        return wavelet.periodic(max(2 * length - 2, 1)) if reflect else wavelet.truncated(length - 1)
+        return (
+            wavelet.periodic(max(2 * length - 2, 1)) if reflect else wavelet.truncated(length - 1)
+        )
     return wavelet

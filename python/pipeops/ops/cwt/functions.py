@@ -4,8 +4,8 @@ from torch import Tensor
 
 from pipeops.ops import _checks
 from pipeops.ops._backend import wants_reference
-from pipeops.ops.cwt import checks, reference, registration
 from pipeops.ops._checks import Frequencies
+from pipeops.ops.cwt import checks, reference, registration
 
 
 def _settings(
@@ -14,7 +14,11 @@ def _settings(
     _checks.real_tensor("x", x)
     _checks.time_axis("x", x)
     _checks.choice("padding", padding, checks.PADDINGS)
-    return _checks.frequencies("frequencies", frequencies), *checks.wavelet(sample_rate, omega0, norm), padding
+    return (
+        _checks.frequencies("frequencies", frequencies),
+        *checks.wavelet(sample_rate, omega0, norm),
+        padding,
+    )
 
 
 def cwt(
@@ -38,7 +42,8 @@ def cwt(
         frequencies: In hertz, in any order, each in (0, Nyquist]. They get no gradient.
         sample_rate: In hertz.
         omega0: Radians of carrier per deviation of the envelope. Larger is finer in frequency.
-        norm: ``"amplitude"`` gives a unit cosine modulus 1; ``"energy"`` gives unit-energy wavelets.
+        norm: ``"amplitude"`` gives a unit cosine modulus 1; ``"energy"`` gives unit-energy
+            wavelets.
         padding: ``"zeros"``, or ``"reflect"`` as in ``numpy.pad``.
         hop: Keeps every hop-th column, without making the others.
     """
@@ -59,7 +64,7 @@ def scalogram(
 ) -> Tensor:
     """The power of :func:`cwt` in ``width`` columns: ``(..., T)`` to ``(..., F, width)``, real.
 
-    Column ``j`` is the mean of ``|W|^2`` over ``floor(j T / width) <= n < floor((j + 1) T / width)``,
+    Column ``j`` is the mean of ``|W|^2`` over ``j T // width <= n < (j + 1) T // width``,
     so ``width`` is at most ``T``. The full transform is never stored. Half types give float32.
     """
     settings = _settings(x, frequencies, sample_rate, omega0, norm, padding)

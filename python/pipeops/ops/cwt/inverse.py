@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from pipeops.ops import _checks
-from pipeops.ops.cwt import checks
 from pipeops.ops._checks import Frequencies
+from pipeops.ops.cwt import checks
 
 
 def icwt(
@@ -18,7 +18,7 @@ def icwt(
     omega0: float = 6.0,
     norm: str = "amplitude",
 ) -> Tensor:
-    """Rebuilds signals from their :func:`cwt` at ``hop=1``: ``(..., F, T)`` complex to ``(..., T)``.
+    """Inverts :func:`cwt` at ``hop=1``: ``(..., F, T)`` complex to ``(..., T)``.
 
     It is a sum of the rows' real parts, each weighted by the stretch of log frequency that it
     covers. With four or more frequencies an octave, it recovers what lies an octave inside the

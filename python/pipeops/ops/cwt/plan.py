@@ -63,7 +63,9 @@ class _Planner:
             spacing = min(1 << max(counts), size // _SMALLEST_FFT)
             alignment = max(_WIDEST_VECTOR, spacing) if self.pooled else _WIDEST_VECTOR * spacing
             margin = _round_up(reach, alignment)
-            overhang = pooling.EDGE_REACH[self.dtype] * spacing if self.pooled and spacing > 1 else 0
+            overhang = (
+                pooling.EDGE_REACH[self.dtype] * spacing if self.pooled and spacing > 1 else 0
+            )
             span = _round_up(self.length + 2 * overhang, alignment)
             # A lone block's zeros on the left wrap round to serve as those on its right.
             whole = size >= span + (2 * margin if self.reflect else margin)
@@ -133,7 +135,9 @@ def make_plan(
     """A plan for every ``hop``-th output or, given a ``width``, for power pooled into columns."""
     twos_in_hop = (hop & -hop).bit_length() - 1
     rows = [
-        _Row(row, each, pooling.decimation(each.bandwidth, length // width) if width else twos_in_hop)
+        _Row(
+            row, each, pooling.decimation(each.bandwidth, length // width) if width else twos_in_hop
+        )
         for row, each in enumerate(filters)
     ]
     tables: list[NDArray[np.floating]] = []
@@ -146,7 +150,8 @@ def make_plan(
         return stored - table.size
 
     edges: dict[int, int] = {}
-    group_table, filter_table = [], []
+    group_table: list[list[int]] = []
+    filter_table: list[list[int]] = []
     for members, layout in _Planner(length, reflect, dtype, width is not None).groups(rows):
         first = len(filter_table)
         group_table.append([*layout[1:], first, first + len(members)])

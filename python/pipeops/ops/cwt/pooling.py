@@ -23,7 +23,7 @@ def decimation(bandwidth: float, column_samples: int) -> int:
 
 
 def edge_weights(halvings: int, dtype: torch.dtype) -> NDArray[np.float64]:
-    """(phase, tap): how much of each sample near a boundary the plain sum puts on the wrong side."""
+    """(phase, tap): how much of each sample near a boundary the plain sum misplaces."""
     spacing, reach = 1 << halvings, EDGE_REACH[dtype]
     window = _OVERSAMPLING * DEVIATIONS[dtype] / math.pi
     distance = np.arange(-(reach + 1) * spacing, (reach + 1) * spacing) / spacing

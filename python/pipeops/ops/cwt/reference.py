@@ -1,4 +1,4 @@
-"""The transforms in plain torch, straight from their definitions. Shares no design with the kernels."""
+"""The transforms in plain torch, straight from their definitions."""
 
 import math
 

@@ -171,6 +171,6 @@ scalogram = define(
     lambda ctx, grad: (scalogram_backward(grad, *ctx.saved_tensors, *ctx.settings), *_NO_GRADIENTS),
     _save_scalogram,
 )
-scalogram_backward = define(
+scalogram_backward: Any = define(
     "_scalogram_backward", _scalogram_backward, lambda grad, x, *_: x.new_empty(x.shape)
 )

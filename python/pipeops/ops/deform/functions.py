@@ -21,11 +21,12 @@ def deform_sample1d(
 
     ``y[b, c, t] = sum_k weights[b, g, k, t] x[b, c](p)``, where ``g`` is the channel's group,
     ``p = t stride - padding + m + offset_scale (k dilation - m + offsets[b, g, k, t])`` and
-    ``m = dilation (K - 1) // 2``. Samples are interpolated linearly and are zero outside the signal.
+    ``m = dilation (K - 1) // 2``. Interpolation is linear, with zeros outside the signal.
 
     Args:
         x: ``(B, C, T)``. The result is channels-last in memory when this is.
-        offsets: ``(B, G, K, T_out)`` in samples; ``G`` divides ``C``, and ``T_out`` is ``Conv1d``'s.
+        offsets: ``(B, G, K, T_out)`` in samples; ``G`` divides ``C``, and ``T_out`` is
+            ``Conv1d``'s.
         weights: ``(B, G, K, T_out)``, used as they are, with no softmax.
         stride: As for ``Conv1d``.
         padding: As for ``Conv1d``.

@@ -56,7 +56,9 @@ def _backward(
     _checks.gradient(grad, (*x.shape[:2], offsets.shape[3]), x.dtype)
     dtype = compute_dtype(x.dtype)
     grad_x, grad_offsets, grad_weights = map(with_huge_pages, _empty_gradients(x, offsets, dtype))
-    run("deform_sample_backward", dtype, sampling, widened(grad), grad_x, grad_offsets, grad_weights)
+    run(
+        "deform_sample_backward", dtype, sampling, widened(grad), grad_x, grad_offsets, grad_weights
+    )
     return grad_x.to(x.dtype), grad_offsets.to(x.dtype), grad_weights.to(x.dtype)
 
 

@@ -34,8 +34,12 @@ class Inputs(NamedTuple):
                 continue
             if name != "lengths":
                 _checks.real_tensor(name, value)
-            elif value is not None and (value.is_floating_point() or value.is_complex() or value.dtype == torch.bool):
-                raise TypeError(f"lengths is {value.dtype}, but must hold integers; pass lengths.long()")
+            elif value is not None and (
+                value.is_floating_point() or value.is_complex() or value.dtype == torch.bool
+            ):
+                raise TypeError(
+                    f"lengths is {value.dtype}, but must hold integers; pass lengths.long()"
+                )
             if value is not None and value.device != self.u.device:
                 _checks.same_device("u", self.u, **{name: value})
 
@@ -73,5 +77,6 @@ class Inputs(NamedTuple):
         for value in () if self.lengths is None else self.lengths.tolist():
             if not 0 <= value <= length:
                 raise ValueError(
-                    f"lengths holds {value}, but a row has 0 to {length} steps; pass lengths in that range"
+                    f"lengths holds {value}, but a row has 0 to {length} steps; "
+                    "pass lengths in that range"
                 )

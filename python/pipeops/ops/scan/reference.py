@@ -18,14 +18,19 @@ def selective_scan(*arguments: Any) -> tuple[Tensor, Tensor]:
     u, delta, A, B, C, D, z, bias, state, lengths = given.cast(compute_dtype(first.dtype))
     batch, dim, length = u.shape
     steps = torch.arange(length, device=u.device)
-    live = (steps < length if lengths is None else steps < lengths[:, None, None]).expand(batch, 1, length)
+    live = (steps < length if lengths is None else steps < lengths[:, None, None]).expand(
+        batch, 1, length
+    )
 
     def by_step(coefficients: Tensor) -> list[Tensor]:
         if coefficients.ndim == 2:
             return [coefficients] * length
         grouped = coefficients if coefficients.ndim == 4 else coefficients[:, None]
         each = torch.where(live[:, None], grouped, 0).unbind(3)
-        return [step.repeat_interleave(dim // step.shape[1], 1) if step.shape[1] > 1 else step for step in each]
+        return [
+            step.repeat_interleave(dim // step.shape[1], 1) if step.shape[1] > 1 else step
+            for step in each
+        ]
 
     # Padding may hold anything, so it is replaced before it meets any arithmetic.
     u, dt = torch.where(live, u, 0), torch.where(live, delta, 0)
@@ -36,7 +41,9 @@ def selective_scan(*arguments: Any) -> tuple[Tensor, Tensor]:
     dt = torch.where(live, dt, 0)
     h = u.new_zeros(batch, dim, A.shape[1]) if state is None else state
     outputs = []
-    columns = zip(dt[:, :, None].unbind(3), u[:, :, None].unbind(3), by_step(B), by_step(C), strict=True)
+    columns = zip(
+        dt[:, :, None].unbind(3), u[:, :, None].unbind(3), by_step(B), by_step(C), strict=True
+    )
     for dt_t, u_t, B_t, C_t in columns:
         # h + (e^x - 1) h keeps a slow decay that e^x would round in float32.
         exponent = dt_t * A

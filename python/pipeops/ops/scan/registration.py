@@ -47,7 +47,10 @@ def _checked(inputs: Inputs) -> Inputs:
 def _scan(inputs: Inputs, softplus: bool, division: _Division) -> tuple[Any, ...]:
     """The members of ``Scan``."""
     u, delta, A, B, C, D, z, *rest = inputs
-    four_axes = (each if each.ndim == 4 else each[:, None] if each.ndim == 3 else each[None, ..., None] for each in (B, C))
+    four_axes = (
+        each if each.ndim == 4 else each[:, None] if each.ndim == 3 else each[None, ..., None]
+        for each in (B, C)
+    )
     return u, delta, z, A, *four_axes, D, *rest, softplus, B.ndim > 2, C.ndim > 2, *division
 
 
@@ -81,7 +84,9 @@ def _forward(
 def _empty_gradients(grad_y: Tensor, grad_state: Tensor, *arguments: Any) -> list[Tensor]:
     floats = zip(Inputs._fields[:-1], arguments, strict=False)
     return [
-        empty_in_order_of(each, each.dtype) if name in ("u", "delta", "z") else each.new_empty(each.shape)
+        empty_in_order_of(each, each.dtype)
+        if name in ("u", "delta", "z")
+        else each.new_empty(each.shape)
         for name, each in floats
         if each is not None
     ]
@@ -111,13 +116,26 @@ def _backward(
     division = _divide(inputs, spare_segments=0)
     parts = dim // division.shared * -(-division.shared // division.part_channels)
     grad_u, grad_delta, grad_z = (
-        None if each is None else with_huge_pages(empty_in_order_of(each, dtype)) for each in (u, delta, z)
+        None if each is None else with_huge_pages(empty_in_order_of(each, dtype))
+        for each in (u, delta, z)
     )
     grad_initial = grad_state.new_empty(grad_state.shape)
-    varying = grad_state.new_zeros(batch, parts, states, 2, length if max(B.ndim, C.ndim) > 2 else 0)
+    varying = grad_state.new_zeros(
+        batch, parts, states, 2, length if max(B.ndim, C.ndim) > 2 else 0
+    )
     per_state = grad_state.new_empty(batch, division.segments, 3, dim, states)
     per_channel = grad_state.new_empty(batch, division.segments, 2, dim)
-    grads = (grad_y.to(dtype), grad_state, grad_u, grad_delta, grad_z, grad_initial, varying, per_state, per_channel)
+    grads = (
+        grad_y.to(dtype),
+        grad_state,
+        grad_u,
+        grad_delta,
+        grad_z,
+        grad_initial,
+        varying,
+        per_state,
+        per_channel,
+    )
     run("selective_scan_backward", dtype, _scan(inputs, delta_softplus, division), grads)
 
     def summed(which: int, coefficients: Tensor) -> Tensor:
@@ -129,7 +147,17 @@ def _backward(
 
     grad_D, grad_bias = (per_channel[:, :, which].sum((0, 1)) for which in range(2))
     grad_A = per_state[:, :, 0].sum((0, 1))
-    found = (grad_u, grad_delta, grad_A, summed(0, B), summed(1, C), grad_D, grad_z, grad_bias, grad_initial)
+    found = (
+        grad_u,
+        grad_delta,
+        grad_A,
+        summed(0, B),
+        summed(1, C),
+        grad_D,
+        grad_z,
+        grad_bias,
+        grad_initial,
+    )
     pairs = zip(found, given[:-1], strict=True)
     return [grad.to(each.dtype) for grad, each in pairs if grad is not None and each is not None]
 

@@ -18,7 +18,10 @@ class Settings(NamedTuple):
 
     def checked(self) -> "Settings":
         _checks.integer("n_modes", len(self.starts), most=MOST_MODES)
-        starts = [_checks.between("a starting frequency over the rate", each, 0, 0.5) for each in self.starts]
+        starts = [
+            _checks.between("a starting frequency over the rate", each, 0, 0.5)
+            for each in self.starts
+        ]
         if self.dc:
             starts[0] = 0.0
         return Settings(

@@ -10,9 +10,12 @@ import torch
 from torch import Tensor
 
 
-def _turns(length: int, like: Tensor) -> Tensor:
-    angles = torch.arange(length // 2 + 1, device=like.device, dtype=like.dtype) * (math.pi / (2 * length))
-    return torch.complex(angles.cos(), angles.sin())
+def _turns(length: int, like: Tensor, sign: int) -> Tensor:
+    # A sign, not .conj(): inside an op, a dispatch mode can make torch ignore a lazy conjugate.
+    angles = torch.arange(length // 2 + 1, device=like.device, dtype=like.dtype) * (
+        math.pi / (2 * length)
+    )
+    return torch.complex(angles.cos(), sign * angles.sin())
 
 
 def transform(x: Tensor) -> Tensor:
@@ -21,7 +24,7 @@ def transform(x: Tensor) -> Tensor:
     # The mean goes round the FFT, whose rounding would spread a large offset over every bin.
     mean = x.mean(-1, keepdim=True)
     folded = torch.cat([x[..., ::2], x[..., 1::2].flip(-1)], -1) - mean
-    half = torch.fft.rfft(folded, norm="forward") * _turns(length, x).conj()
+    half = torch.fft.rfft(folded, norm="forward") * _turns(length, x, -1)
     upper = -half.imag[..., 1 : (length + 1) // 2].flip(-1)
     return torch.cat([half.real[..., :1] + mean, half.real[..., 1:], upper], -1)
 
@@ -29,7 +32,7 @@ def transform(x: Tensor) -> Tensor:
 def inverse(spectrum: Tensor) -> Tensor:
     length = spectrum.shape[-1]
     upper = torch.nn.functional.pad(spectrum[..., (length + 1) // 2 :].flip(-1), (1, 0))
-    half = torch.complex(spectrum[..., : length // 2 + 1], -upper) * _turns(length, spectrum)
+    half = torch.complex(spectrum[..., : length // 2 + 1], -upper) * _turns(length, spectrum, 1)
     folded = torch.fft.irfft(half, length, norm="forward")
     x = torch.empty_like(folded)
     x[..., ::2] = folded[..., : (length + 1) // 2]

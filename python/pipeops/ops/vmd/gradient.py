@@ -13,7 +13,9 @@ from pipeops.ops.vmd.checks import Settings
 from pipeops.ops.vmd.sweep import State, gains, moving, only_where, scaled, start, sweep
 
 
-def _reverse_sweep(grad: State, old_centres: Tensor, new: State, nu: Tensor, settings: Settings) -> State:
+def _reverse_sweep(
+    grad: State, old_centres: Tensor, new: State, nu: Tensor, settings: Settings
+) -> State:
     """From the gradient for a sweep's result to the gradient for the state before it."""
     residual, half_dual = grad.residual, grad.half_dual
     if settings.tau:
@@ -28,11 +30,19 @@ def _reverse_sweep(grad: State, old_centres: Tensor, new: State, nu: Tensor, set
     # With t = residual + mode, an update is mode = t * gain and residual = t - mode.
     for k in reversed(range(modes.shape[1])):
         residual = torch.addcmul(residual, given[:, k].sub_(residual), gain[:, k], out=modes[:, k])
-    through_gain = 2 * settings.alpha * (given * new.modes * gain * (nu - old_centres[..., None])).sum(2)
+    through_gain = (
+        2 * settings.alpha * (given * new.modes * gain * (nu - old_centres[..., None])).sum(2)
+    )
     return State(residual, half_dual, modes, through_gain + torch.where(moves, 0, grad.centres))
 
 
-def gradient(signals: Tensor, iterations: Tensor, grad_modes: Tensor, grad_centres: Tensor, settings: Settings) -> Tensor:
+def gradient(
+    signals: Tensor,
+    iterations: Tensor,
+    grad_modes: Tensor,
+    grad_centres: Tensor,
+    settings: Settings,
+) -> Tensor:
     """Memory grows with the square root of the number of sweeps."""
     length, total = signals.shape[1], max(int(iterations.max()), 1)
     nu = torch.arange(length, device=signals.device, dtype=signals.dtype) / (2 * length)
@@ -50,7 +60,12 @@ def gradient(signals: Tensor, iterations: Tensor, grad_modes: Tensor, grad_centr
     places = state.centres.argsort(dim=1, stable=True).argsort(dim=1)
     zeros = torch.zeros_like(state.residual)
     # The modes' scale cancels that of the input; the centres have none.
-    grad = State(zeros, zeros, cosine.transform(grad_modes)[rows, places] * weights, grad_centres[rows, places] / peak)
+    grad = State(
+        zeros,
+        zeros,
+        cosine.transform(grad_modes)[rows, places] * weights,
+        grad_centres[rows, places] / peak,
+    )
     while checkpoints:
         first, state = checkpoints.pop()
         numbers = range(first, min(first + span, total))
@@ -59,5 +74,9 @@ def gradient(signals: Tensor, iterations: Tensor, grad_modes: Tensor, grad_centr
             states.append(sweep(states[-1], nu, settings, number < iterations))
         for number in reversed(numbers):
             new = states.pop()
-            grad = only_where(number < iterations, _reverse_sweep(grad, states[-1].centres, new, nu, settings), grad)
+            grad = only_where(
+                number < iterations,
+                _reverse_sweep(grad, states[-1].centres, new, nu, settings),
+                grad,
+            )
     return cosine.inverse(grad.residual / weights)

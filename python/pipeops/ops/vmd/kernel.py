@@ -20,8 +20,10 @@ class Swept(NamedTuple):
     history: Tensor | None  # (signals, max_iter, K): the centres after each sweep
 
 
-def run_sweeps(spectrum: Tensor, settings: Settings, *, absolute: float = -1.0, with_history: bool = False) -> Swept:
-    """Sweeps ``(signals, T)``, stopping also when the squared changes sum to ``absolute`` or less."""
+def run_sweeps(
+    spectrum: Tensor, settings: Settings, *, absolute: float = -1.0, with_history: bool = False
+) -> Swept:
+    """Sweeps ``(signals, T)``, stopping also once the squared changes are within ``absolute``."""
     signals, length = spectrum.shape
     count, bins = len(settings.starts), -(-length // _WIDEST_VECTOR) * _WIDEST_VECTOR
     residual = spectrum.new_zeros(signals, bins)
@@ -32,6 +34,12 @@ def run_sweeps(spectrum: Tensor, settings: Settings, *, absolute: float = -1.0, 
     history = centres.new_empty(signals, settings.max_iter, count) if with_history else None
     outcomes = spectrum.new_empty(signals, 2, dtype=torch.int64)
     limits = (settings.max_iter, settings.alpha, settings.tau, settings.tol or -1.0, absolute)
-    run("vmd_sweeps", spectrum.dtype, (residual, modes, other, centres, history, outcomes, length, *limits, settings.dc))
+    run(
+        "vmd_sweeps",
+        spectrum.dtype,
+        (residual, modes, other, centres, history, outcomes, length, *limits, settings.dc),
+    )
     other = None if other is None else other[..., :length]
-    return Swept(modes[..., :length], centres, outcomes[:, 0], outcomes[:, 1].bool(), other, history)
+    return Swept(
+        modes[..., :length], centres, outcomes[:, 0], outcomes[:, 1].bool(), other, history
+    )

@@ -32,7 +32,9 @@ def vmd(x: Tensor, *arguments: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         iterations = iterations + running
         change = (state.modes - before).square().sum(2)
         if settings.tol:
-            converged = converged | running & (change <= settings.tol * state.modes.square().sum(2)).all(1)
+            converged = converged | running & (
+                change <= settings.tol * state.modes.square().sum(2)
+            ).all(1)
         running = running & ~converged & ~change.isnan().any(1)
         if not running.any():
             break
@@ -40,4 +42,9 @@ def vmd(x: Tensor, *arguments: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     spectra = state.modes.take_along_dim(order[..., None], 1)
     modes = torch.fft.irfft(torch.complex(*spectra.chunk(2, 2)), 2 * length, norm="forward")
     modes = modes[..., :length] * peak[..., None]
-    return modes.view(*batch, count, length), centres.view(*batch, count), iterations.view(batch), converged.view(batch)
+    return (
+        modes.view(*batch, count, length),
+        centres.view(*batch, count),
+        iterations.view(batch),
+        converged.view(batch),
+    )

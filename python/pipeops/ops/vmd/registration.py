@@ -30,7 +30,9 @@ def _slices(count: int, values_each: int, multiple: int = 1) -> Iterator[slice]:
     return (slice(first, first + size) for first in range(0, count, size))
 
 
-def _empty_results(x: Tensor, starts: Sequence[float], *_: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def _empty_results(
+    x: Tensor, starts: Sequence[float], *_: Any
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     batch, dtype = x.shape[:-1], compute_dtype(x.dtype)
     return (
         x.new_empty((*batch, len(starts), x.shape[-1]), dtype=dtype),
@@ -41,7 +43,13 @@ def _empty_results(x: Tensor, starts: Sequence[float], *_: Any) -> tuple[Tensor,
 
 
 def _forward(
-    x: Tensor, starts: Sequence[float], alpha: float, tau: float, dc: bool, tol: float, max_iter: int
+    x: Tensor,
+    starts: Sequence[float],
+    alpha: float,
+    tau: float,
+    dc: bool,
+    tol: float,
+    max_iter: int,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     settings = Settings(starts, alpha, tau, dc, tol, max_iter).checked()
     signals = _signals(x)
@@ -84,9 +92,14 @@ def _backward(
     _checks.gradient(iterations, x.shape[:-1], torch.int64)
     grad = x.new_empty(x.shape)
     sweeps = iterations.reshape(-1).clamp(0, max_iter)
-    grad_modes, grad_centres = grad_modes.reshape(-1, count, length), grad_centres.reshape(-1, count)
+    grad_modes, grad_centres = (
+        grad_modes.reshape(-1, count, length),
+        grad_centres.reshape(-1, count),
+    )
     for rows in _slices(len(signals), count * length):
-        grad.view(-1, length)[rows] = gradient(signals[rows], sweeps[rows], grad_modes[rows], grad_centres[rows], settings)
+        grad.view(-1, length)[rows] = gradient(
+            signals[rows], sweeps[rows], grad_modes[rows], grad_centres[rows], settings
+        )
     return grad
 
 
@@ -95,10 +108,14 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None
     ctx.save_for_backward(x, output[2])
 
 
-def _gradients(ctx: Any, grad_modes: Tensor, grad_centres: Tensor, *_: Any) -> tuple[Tensor | None, ...]:
+def _gradients(
+    ctx: Any, grad_modes: Tensor, grad_centres: Tensor, *_: Any
+) -> tuple[Tensor | None, ...]:
     grad = _backward_op(grad_modes, grad_centres, *ctx.saved_tensors, *ctx.settings)
     return grad, *[None] * len(ctx.settings)
 
 
 vmd = define("vmd", _forward, _empty_results, _gradients, _save)
-_backward_op = define("_vmd_backward", _backward, lambda modes, centres, x, *_: x.new_empty(x.shape))
+_backward_op = define(
+    "_vmd_backward", _backward, lambda modes, centres, x, *_: x.new_empty(x.shape)
+)

@@ -49,7 +49,9 @@ def sweep(state: State, nu: Tensor, settings: Settings, running: Tensor) -> Stat
     """The next state of the ``running`` signals."""
     residual, half_dual = state.residual, state.half_dual
     updated = []
-    for mode, gain in zip(state.modes.unbind(1), gains(state.centres, nu, settings).unbind(1), strict=True):
+    for mode, gain in zip(
+        state.modes.unbind(1), gains(state.centres, nu, settings).unbind(1), strict=True
+    ):
         updated.append((residual + mode) * gain)
         residual = residual - (updated[-1] - mode)
     modes = torch.stack(updated, 1)

@@ -1,0 +1,34 @@
+from functools import partial
+
+import numpy as np
+import pytest
+
+from pipeops import compat
+
+
+def _race_original(race, work, name, function, arguments, tolerance, target):
+    ours = partial(getattr(getattr(compat, name), function), *arguments)
+
+    def original():
+        call = partial(getattr(__import__(name), function), *arguments)
+        for got, right in zip(ours(), call(), strict=True):
+            assert np.abs(got - right).max() <= tolerance * np.abs(right).max()
+        return call
+
+    race(work, ours, {name: original}, target=target)
+
+
+@pytest.mark.parametrize("wavelet", ["cmor1.5-1.0", "morl"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_pywt(race, wavelet, dtype):
+    x = np.random.default_rng(0).normal(size=48_000).astype(dtype)
+    scales = (0.8125 if wavelet == "morl" else 1) * 48_000 / np.geomspace(100, 20_000, 128)
+    work = f"compat.pywt.cwt, 48,000 samples x 128 scales, {wavelet}, {dtype}"
+    tolerance = 1e-9 if dtype == "float64" else 1e-4
+    _race_original(race, work, "pywt", "cwt", (x, scales, wavelet, 1.0, "fft"), tolerance, 15)
+
+
+def test_vmdpy(race):
+    x = np.random.default_rng(0).normal(size=4410)
+    work = "compat.vmdpy.VMD, 4,410 samples, 12 modes, 499 sweeps"
+    _race_original(race, work, "vmdpy", "VMD", (x, 2000, 0, 12, 0, 1, 0), 1e-9, 80)

@@ -1,0 +1,30 @@
+"""Other decompositions, timed by the sweep: they cannot all be told how many to run."""
+
+import importlib
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+
+import numpy as np
+import torch
+
+PACKAGES = {"fast-vmdpy": "fast_vmdpy", "vmdrs-py": "vmdrs_py", "vmdpy": "vmdpy"}
+# With a tolerance of 0 each of them runs to this limit, which only fast-vmdpy lets one change.
+SWEEPS = 499
+
+
+def _decompose(package, n_modes, signal):
+    modes, _, history = importlib.import_module(package).VMD(signal, 2000, 0.0, n_modes, 0, 1, 0.0)
+    assert len(history) >= SWEEPS - 1
+    return modes
+
+
+def set_up(package, signals, n_modes, cleanup):
+    """A call that decomposes one signal, or one on each core at once."""
+    importlib.import_module(package)
+    decompose = partial(_decompose, package, n_modes)
+    if len(signals) == 1:
+        return partial(decompose, np.array(signals[0]))
+    spawn = multiprocessing.get_context("spawn")
+    pool = cleanup.enter_context(ProcessPoolExecutor(torch.get_num_threads(), spawn))
+    return lambda: list(pool.map(decompose, signals.numpy()))

@@ -1,0 +1,28 @@
+"""``from pipeops.compat.mamba_ssm import Mamba, selective_scan_fn``."""
+
+from typing import Any
+
+from torch import Tensor
+
+from pipeops.nn import Mamba
+from pipeops.ops import selective_scan
+
+__all__ = ["Mamba", "selective_scan_fn"]
+
+
+def selective_scan_fn(
+    u: Tensor,
+    delta: Tensor,
+    A: Tensor,
+    B: Tensor,
+    C: Tensor,
+    D: Tensor | None = None,
+    z: Tensor | None = None,
+    delta_bias: Tensor | None = None,
+    delta_softplus: bool = False,
+    return_last_state: bool = False,
+) -> Any:
+    """:func:`pipeops.selective_scan`. Unlike the original's, the last state has a gradient."""
+    if isinstance(A, Tensor) and A.is_complex():
+        raise NotImplementedError("a complex A is not supported; pass a real A, or use mamba_ssm")
+    return selective_scan(u, delta, A, B, C, D, z, delta_bias, delta_softplus, return_last_state)

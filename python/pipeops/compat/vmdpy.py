@@ -1,0 +1,72 @@
+"""``from pipeops.compat.vmdpy import VMD``."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+
+from pipeops.ops import _checks
+from pipeops.ops.vmd import cosine
+from pipeops.ops.vmd.checks import MOST_MODES, Settings
+from pipeops.ops.vmd.kernel import run_sweeps
+
+__all__ = ["VMD"]
+
+_MOST_SWEEPS = 499
+
+
+def VMD(
+    f: ArrayLike, alpha: float, tau: float, K: int, DC: Any, init: int, tol: float
+) -> tuple[NDArray[np.float64], NDArray[np.complex128], NDArray[np.float64]]:
+    """Modes ``(K, T)``, their shifted spectra ``(T, K)`` and the centres' history, as in vmdpy.
+
+    Unlike vmdpy, it keeps the last sample of an odd length, raises on NaN, and gives finite modes
+    for silence. ``init`` is 0 for all centres at 0, 1 for uniform and 2 for random.
+    """
+    signal = _signal(f)
+    length, count = len(signal), _checks.integer("K", K, most=MOST_MODES)
+    starts: NDArray[Any] = np.zeros(count)
+    if init == 1:
+        starts = np.arange(count) * (0.5 / count)
+    elif init == 2:  # log-uniform, from NumPy's global generator as in vmdpy
+        draws = np.random.rand(count)  # noqa: NPY002
+        starts = np.sort((length / 2) ** draws / length)
+    settings = Settings(starts.tolist(), alpha, tau, bool(DC), 0.0, _MOST_SWEEPS).checked()
+    # vmdpy's change is that of an unnormalised FFT of 2T samples, over 2T, plus one rounding unit.
+    limit = (_checks.between("tol", tol, 0, 1) - np.spacing(1.0)) / (2 * length)
+    swept = run_sweeps(
+        cosine.transform(torch.from_numpy(signal)[None]),
+        settings,
+        absolute=limit,
+        with_history=True,
+    )
+    assert swept.other_modes is not None and swept.history is not None
+    sweeps = int(swept.iterations)
+    # It returns the iterate before the last, and fills the Nyquist bin from the one below.
+    spectra = (swept.other_modes if sweeps % 2 else swept.modes)[0]
+    modes = cosine.inverse(spectra).numpy()
+    before = length // 2
+    nyquist = spectra[:, -1:].numpy() * np.cos(np.pi * (length - 1) * (0.5 - before) / length)
+    modes[:, before % 2 :: 2] += nyquist
+    modes[:, 1 - before % 2 :: 2] -= nyquist
+    history = np.vstack([settings.starts, swept.history[0, : sweeps - 1].numpy()])
+    return modes, np.fft.fftshift(torch.fft.fft(torch.from_numpy(modes)).numpy(), 1).T, history
+
+
+def _signal(f: ArrayLike) -> NDArray[np.float64]:
+    array = np.asarray(f)
+    if array.dtype.kind not in "fiub":
+        raise NotImplementedError(f"f of type {array.dtype} is not supported; pass real samples")
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1 or len(array) < 2:
+        raise ValueError(
+            f"f has shape {array.shape}, but must be one signal of two samples or more; "
+            "for a batch use pipeops.vmd"
+        )
+    if not np.isfinite(array).all():
+        raise ValueError(
+            f"f[{np.argmin(np.isfinite(array))}] is NaN or infinite; fill or cut out such samples"
+        )
+    return array.astype(np.float64, order="C")

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pipeops.data.augmentation import add_noise, colour
+from pipeops.data.recordings import InMemory, SoundFile
+from pipeops.data.segments import Segment
+from pipeops.data.windows import Framing, Windows, defects
+from support.recordings import write
+
+
+def test_windows_stay_inside_their_segment_even_when_jittered():
+    segment = Segment(InMemory("ramp", np.arange(100), 10), "a", 2, 5.1)
+    windows = Windows([segment], Framing(10, 1, 10, 5))
+    assert windows.read(range(len(windows)))[:, 0, 0].tolist() == [20, 25, 30, 35, 40]
+    moved = windows.read(list(range(5)) * 50, np.random.default_rng(0))
+    assert (moved.min(), moved.max()) == (20, 50)
+
+
+def test_dead_and_broken_windows_are_left_out_and_counted():
+    samples = np.random.default_rng(0).normal(size=(2, 50))
+    samples[1, 10:20], samples[0, 35], samples[1, 45] = 3.0, np.nan, np.inf
+    windows = Windows([Segment(InMemory("r", samples, 1), "a", 0, 50)], Framing(1, 2, 10, 10))
+    assert (len(windows), windows.skipped) == (2, {"flat": 1, "not-finite": 2})
+
+
+@pytest.mark.parametrize("rate", [7350, 8000.5, 44_100, 48_000])
+def test_a_dead_sensor_stays_flat_when_resampled(rate):
+    samples = np.r_[np.random.default_rng(0).normal(size=9000), np.full(30_000, 0.3)]
+    recording = InMemory("r", samples, rate).conformed(8000, 1)
+    assert defects(recording.read(recording.samples - 2000, recording.samples)[None]) == ["flat"]
+
+
+@given(
+    rate=st.sampled_from([7350, 11_025, 16_000, 44_100]),
+    start=st.integers(300, 3000),
+    length=st.integers(1, 500),
+)
+def test_any_stretch_of_a_resampled_tone_is_that_tone(rate, start, length):
+    def wave(time):
+        return 0.5 + np.sin(2 * np.pi * 3400 * time)
+
+    recording = InMemory("r", wave(np.arange(rate // 2) / rate), rate).conformed(8000, 1)
+    np.testing.assert_allclose(
+        recording.read(start, start + length)[0],
+        wave(np.arange(start, start + length) / 8000),
+        atol=1e-3,
+    )
+
+
+def test_a_copy_in_another_format_has_the_same_fingerprint(tmp_path):
+    samples = np.random.default_rng(0).integers(-999, 999, (2, 500), dtype=np.int16)
+    wav, flac = (SoundFile(write(tmp_path / name, samples)) for name in ("a.wav", "b.flac"))
+    assert wav.fingerprint == flac.fingerprint == InMemory("x", samples / 32768, 1).fingerprint
+    assert wav.fingerprint != InMemory("x", samples[::-1] / 32768, 1).fingerprint
+
+
+def test_noise_is_set_by_each_channels_power_about_its_mean():
+    windows = torch.randn(2, 2, 50_000) * torch.tensor([1.0, 100]).view(1, 2, 1) + 500
+    noise = add_noise(windows, torch.tensor([10.0, -5]), torch.Generator().manual_seed(0)) - windows
+    ratios = 10 * (windows.var(2) / noise.var(2)).log10()
+    assert ratios.flatten().tolist() == pytest.approx([10, 10, -5, -5], abs=0.1)
+
+
+def test_colour_changes_a_tones_level_by_the_deviation_asked_for():
+    tones = (0.7 * torch.arange(512.0)).sin().expand(2000, 1, -1)
+    decibels = (
+        20 * (colour(tones, 3, torch.Generator().manual_seed(0)).std(2) / tones.std(2)).log10()
+    )
+    assert (decibels.mean().item(), decibels.std().item()) == pytest.approx((0, 3), abs=0.25)

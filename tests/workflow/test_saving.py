@@ -1,0 +1,85 @@
+import json
+import shutil
+
+import pytest
+import safetensors.torch
+
+import pipeops
+from support.recordings import QUICK, tone
+
+
+def test_a_saved_model_predicts_the_same(model, tmp_path):
+    model.save(tmp_path / "deep/copy")
+    assert sorted(each.name for each in (tmp_path / "deep").rglob("*")) == [
+        "config.json",
+        "copy",
+        "model.safetensors",
+    ]
+    reloaded = pipeops.load(tmp_path / "deep/copy")
+    assert reloaded.config == model.config
+    assert pipeops.predict(reloaded, tone("hum", 7)) == pipeops.predict(model, tone("hum", 7))
+
+
+def test_nothing_is_overwritten_unasked(model, saved, data, tmp_path):
+    with pytest.raises(FileExistsError, match="already holds a model"):
+        pipeops.train(data, out=saved, **QUICK)
+    model.save(tmp_path)
+    model.config.labels = ["fuite", "bruit é"]
+    model.save(tmp_path, overwrite=True)
+    assert pipeops.load(tmp_path).labels == ["fuite", "bruit é"]
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(FileExistsError, match="other files"):
+        model.save(tmp_path, overwrite=True)
+
+
+def test_a_failed_save_leaves_the_old_model(model, tmp_path, monkeypatch):
+    model.save(tmp_path / "model")
+    model.config.labels = ["x", "y"]
+
+    def full_disk(weights):
+        raise OSError("no space left")
+
+    monkeypatch.setattr(safetensors.torch, "save", full_disk)
+    with pytest.raises(OSError, match="no space"):
+        model.save(tmp_path / "model", overwrite=True)
+    assert [each.name for each in tmp_path.iterdir()] == ["model"]
+    assert pipeops.load(tmp_path / "model").labels == ["hum", "whine"]
+
+
+def test_saving_into_the_working_directory(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model.save(".")
+    assert pipeops.load(".").labels == model.labels
+
+
+def _edit(**changes):
+    def edit(folder):
+        path = folder / "config.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+    return edit
+
+
+def _drop_a_weight(folder):
+    weights = safetensors.torch.load((folder / "model.safetensors").read_bytes())
+    del weights["head.0.bias"]
+    safetensors.torch.save_file(weights, folder / "model.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (_edit(format_version=99), "version 99.*upgrade"),
+        (_edit(labels=["a", "b", "c"]), "damaged"),
+        (_edit(hop=0), "damaged"),
+        (_edit(level_range=[]), "damaged"),
+        (_edit(options={"unheard_of": 1}), "damaged"),
+        (_drop_a_weight, r"damaged.*head\.0\.bias"),
+        (lambda folder: (folder / "config.json").write_text("{"), "damaged"),
+        (lambda folder: (folder / "model.safetensors").write_bytes(b"\x80\x04K\x01."), "damaged"),
+    ],
+)
+def test_a_damaged_or_newer_model_is_refused(saved, tmp_path, damage, message):
+    damage(shutil.copytree(saved, tmp_path / "copy"))
+    with pytest.raises(ValueError, match=message):
+        pipeops.load(tmp_path / "copy")
