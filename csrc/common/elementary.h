@@ -33,9 +33,12 @@ constexpr auto exp2_coefficients() {
 
 }  // namespace detail
 
+constexpr int kTameExponent = 126;
+
 // Count powers at once. Their steps are interleaved, since each is one long dependent chain.
+// `tame` promises that no exponent is beyond kTameExponent, which saves clamping them.
 template <int Count, class T>
-PIPEOPS_INLINE void exp2_each(const Vec<T>* exponents, PowerOfTwo<T>* powers) {
+PIPEOPS_INLINE void exp2_each(const Vec<T>* exponents, PowerOfTwo<T>* powers, bool tame = false) {
   using Bits = decltype(Vec<T>{} < Vec<T>{});
   constexpr int kMantissa = sizeof(T) == 4 ? 23 : 52;
   constexpr T kBias = sizeof(T) == 4 ? 127 : 1023;
@@ -43,11 +46,16 @@ PIPEOPS_INLINE void exp2_each(const Vec<T>* exponents, PowerOfTwo<T>* powers) {
   constexpr T kRounder = T(1.5) * (int64_t{1} << kMantissa) + kBias;
   constexpr auto terms = detail::exp2_coefficients<T>();
   Vec<T> fraction[Count], sum[Count];
+  unroll<Count>([&](auto i) PIPEOPS_INLINE_LAMBDA { fraction[i] = in_register(exponents[i]); });
+  if (!tame) {
+    const Vec<T> least = in_register(splat(-kBias)), most = in_register(splat(kBias + 1));
+    unroll<Count>([&](auto i) PIPEOPS_INLINE_LAMBDA {
+      fraction[i] = at_most(at_least(fraction[i], least), most);
+    });
+  }
   unroll<Count>([&](auto i) PIPEOPS_INLINE_LAMBDA {
-    const Vec<T> x =
-        at_most(at_least(exponents[i], in_register(splat(-kBias))), in_register(splat(kBias + 1)));
-    const Vec<T> rounded = x + kRounder;
-    fraction[i] = x - (rounded - kRounder);
+    const Vec<T> rounded = fraction[i] + kRounder;
+    fraction[i] -= rounded - kRounder;
     powers[i].scale = (Vec<T>)((Bits)rounded << kMantissa);
     sum[i] = splat(terms.back());
   });

@@ -47,7 +47,7 @@ Region<T> region_of(View<T, 3> tensor, int64_t signal, int64_t first, int64_t co
 }
 
 // Fills `steps` rows of Width vectors. Lanes past the region's channels become zero.
-template <int Width, class T>
+template <int Width, bool Prefetch = true, class T>
 void read_rows(Region<const T> from, int64_t steps, T* __restrict rows) {
   constexpr int L = kLanes<T>;
   for (int v = 0; v < Width; ++v) {
@@ -57,12 +57,15 @@ void read_rows(Region<const T> from, int64_t steps, T* __restrict rows) {
     for (; from.time_stride == 1 && t + L <= steps; t += L) {
       Vec<T> square[L];
       unroll<L>([&](auto c) PIPEOPS_INLINE_LAMBDA {
-        __builtin_prefetch(data + c * from.channel_stride + t + 64);
+        if (Prefetch) __builtin_prefetch(data + c * from.channel_stride + t + 64);
         square[c] = c < channels ? in_register(load(data + c * from.channel_stride + t)) : Vec<T>{};
       });
       transpose(square);
       unroll<L>([&](auto i)
                     PIPEOPS_INLINE_LAMBDA { store(rows + ((t + i) * Width + v) * L, square[i]); });
+    }
+    for (; from.channel_stride == 1 && channels >= L && t < steps; ++t) {
+      store(rows + (t * Width + v) * L, load(data + t * from.time_stride));
     }
     for (; t < steps; ++t) {
       store(rows + (t * Width + v) * L,
@@ -72,7 +75,7 @@ void read_rows(Region<const T> from, int64_t steps, T* __restrict rows) {
 }
 
 // The reverse of read_rows, which adds to the region if Add.
-template <int Width, bool Add = false, class T>
+template <int Width, bool Add = false, bool Prefetch = true, class T>
 void write_rows(const T* __restrict rows, int64_t steps, Region<T> to) {
   constexpr int L = kLanes<T>;
   const auto put = [](T* at, int64_t stride, int64_t count, Vec<T> value) PIPEOPS_INLINE_LAMBDA {
@@ -90,7 +93,7 @@ void write_rows(const T* __restrict rows, int64_t steps, Region<T> to) {
       });
       transpose(square);
       unroll<L>([&](auto c) PIPEOPS_INLINE_LAMBDA {
-        __builtin_prefetch(data + c * to.channel_stride + t + 64);
+        if (Prefetch) __builtin_prefetch(data + c * to.channel_stride + t + 64);
         if (c < channels) put(data + c * to.channel_stride + t, 1, L, square[c]);
       });
     }

@@ -123,8 +123,10 @@ class Adjoint {
     const V* const rates = &b_.rates[at];
     const V *const dt = b_.dt, *const drive = b_.drive;
     V g[NB], sums[3][NB] = {};
-    std::copy_n(&adjoint[at], NB, g);
+    unroll<NB>([&](auto i) PIPEOPS_INLINE_LAMBDA { g[i] = adjoint[at + i]; });
+    const void* const* const lines = b_.prefetcher.take(kChunk);
     for (int64_t t = b_.steps; t--;) {
+      __builtin_prefetch(lines[t], 0, 2);
       V products[2 * NB], grad_drive = grad_drive_[t], grad_dt = grad_dt_[t];
       unroll<NB>([&](auto i) PIPEOPS_INLINE_LAMBDA {
         g[i] += c(t, i) * grad_y_[t];

@@ -6,6 +6,7 @@
 
 #include "common/buffer.h"
 #include "common/elementary.h"
+#include "common/prefetcher.h"
 #include "common/rows.h"
 #include "scan/scan.h"
 
@@ -84,6 +85,7 @@ class Bundle {
   }
 
   void start_chunk(int64_t first, int64_t end, bool with_B, bool with_C) {
+    heading = first < time ? -1 : 1;
     time = first;
     steps = std::min<int64_t>(kChunk, end - first);
     if (with_B) stage(B);
@@ -96,13 +98,15 @@ class Bundle {
   }
 
   // Steps past the chunk's end are zeroed, so that loops can run four at a time.
-  void read(View<const T, 3> tensor, int64_t strip, V* to) const {
-    read_rows<1>(region(tensor, strip), steps, scalars<T>(to));
+  void read(View<const T, 3> tensor, int64_t strip, V* to) {
+    read_rows<1, false>(region(tensor, strip), steps, scalars<T>(to));
+    prefetcher.add(region(tensor, strip).from(heading * kChunk), kChunk);
     std::fill(to + steps, to + round_up(steps, 4), V{});
   }
 
-  void write(V* from, int64_t strip, View<T, 3> tensor) const {
-    write_rows<1>(scalars<T>(from), steps, region(tensor, strip));
+  void write(V* from, int64_t strip, View<T, 3> tensor) {
+    write_rows<1, false, false>(scalars<T>(from), steps, region(tensor, strip));
+    prefetcher.add(region(tensor, strip).from(heading * kChunk), kChunk);
   }
 
   // Calls body(t, logistic of values[t]).
@@ -119,12 +123,15 @@ class Bundle {
   void read_dt(int64_t strip, V* slope = nullptr) {
     read(s.delta, strip, dt);
     const V bias = per_channel(s.delta_bias, strip);
-    for (int64_t t = 0; t < steps; ++t) dt[t] += bias;
-    if (!s.softplus) return;
-    for_each_logistic(dt, [&](int64_t t, Logistic<T> each) PIPEOPS_INLINE_LAMBDA {
-      dt[t] = each.softplus();
-      if (slope) slope[t] = each.sigmoid();
-    });
+    for (int64_t t = 0, end = steps; t < end; ++t) dt[t] += bias;
+    if (s.softplus) {
+      for_each_logistic(dt, [&](int64_t t, Logistic<T> each) PIPEOPS_INLINE_LAMBDA {
+        dt[t] = each.softplus();
+        if (slope) slope[t] = each.sigmoid();
+      });
+    }
+    const V reach = largest(dt, steps) * largest(&rates[strip * states], states);
+    tame_ = sum_lanes(reach < kTameExponent ? V{} : splat<T>(1)) == 0;
   }
 
   void read_drive(int64_t strip) {
@@ -168,7 +175,7 @@ class Bundle {
   PIPEOPS_INLINE void decays(const V* block_rates, int64_t t, PowerOfTwo<T>* out) const {
     V exponents[kBlock<T>];
     unroll<kBlock<T>>([&](auto i) PIPEOPS_INLINE_LAMBDA { exponents[i] = dt[t] * block_rates[i]; });
-    exp2_each<kBlock<T>>(exponents, out);
+    exp2_each<kBlock<T>>(exponents, out, tame_);
   }
 
   // Takes a block of states through the chunk, adding to y if Output. watch(t, i, decay, state)
@@ -176,8 +183,10 @@ class Bundle {
   template <bool Output, class BlockB, class BlockC, class Watch>
   [[gnu::noinline]] void advance(const V* block_rates, BlockB b, BlockC c, V* state, Watch watch) {
     V h[kBlock<T>];
-    std::copy_n(state, kBlock<T>, h);
+    unroll<kBlock<T>>([&](auto i) PIPEOPS_INLINE_LAMBDA { h[i] = state[i]; });
+    const void* const* const lines = prefetcher.take(kChunk);
     for (int64_t t = 0, end = steps; t < end; ++t) {
+      __builtin_prefetch(lines[t], 0, 2);
       PowerOfTwo<T> decay[kBlock<T>];
       decays(block_rates, t, decay);
       V total = Output ? y[t] : V{};
@@ -213,12 +222,23 @@ class Bundle {
   Buffer<V> rates;       // A log2(e), as [strip][state]
   Coefficients B, C;
   int64_t row = 0, first_channel = 0, channels = 0, strips = 0, time = 0, steps = 0;
+  int64_t heading = 1;  // -1 while chunks are taken from last to first
+  Prefetcher prefetcher;
   V dt[kChunk], u[kChunk], drive[kChunk], y[kChunk], z[kChunk];
 
  private:
   struct Unwatched {
     PIPEOPS_INLINE void operator()(int64_t, int, PowerOfTwo<T>, V) const {}
   };
+
+  static V largest(const V* values, int64_t count) {
+    V high{}, low{};
+    for (int64_t i = 0; i < count; ++i) {
+      high = at_least(high, values[i]);
+      low = at_most(low, values[i]);
+    }
+    return at_least(high, -low);
+  }
 
   int64_t coefficient_vectors() const {
     return std::max(ceil_div(states, L) * kChunk, kMostStrips * states);
@@ -231,9 +251,12 @@ class Bundle {
     for (int64_t n = 0; n < states; n += L) {
       const Region<const T> from{view.at(row, group, n, time), s.states() - n, view.stride[2],
                                  view.stride[3]};
-      read_rows<1>(from, steps, scalars<T>(&each.values[n / L * kChunk]));
+      read_rows<1, false>(from, steps, scalars<T>(&each.values[n / L * kChunk]));
+      prefetcher.add(from.from(heading * kChunk), kChunk);
     }
   }
+
+  bool tame_ = false;
 };
 
 }  // namespace pipeops
