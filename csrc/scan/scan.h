@@ -5,6 +5,9 @@
 
 namespace pipeops {
 
+// Steps between checkpoints. ops/scan/registration.py has the same number.
+constexpr int kChunk = 64;
+
 // A view with no data stands for an argument that was left out.
 template <class T>
 struct Scan {
@@ -14,6 +17,9 @@ struct Scan {
   View<const T, 1> D, delta_bias;
   View<const T, 3> initial_state;  // (batch, dim, states)
   View<const int64_t, 1> lengths;
+  // (batch, chunks, states, dim): the state at each chunk's start, which forward leaves for
+  // backward.
+  View<T, 4> checkpoints;
   bool softplus, B_varies, C_varies;
 
   // How the work is cut up. A run of `shared` channels reads one group of B and one of C, and is

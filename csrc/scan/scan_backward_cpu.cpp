@@ -1,5 +1,5 @@
-// One pass forward keeps the state at each chunk's start. Then, from the last chunk to the first,
-// a block's states are recomputed into L1 and its adjoint runs back over them.
+// From the last chunk to the first, a block's states are recomputed from the checkpoint into L1,
+// and its adjoint runs back over them.
 #include "scan/segments_cpu.h"
 
 namespace pipeops {
@@ -12,8 +12,7 @@ class Adjoint {
 
  public:
   Adjoint(Bundle<T>& bundle, const ScanGradients<T>& grads)
-      : state(kStrips * bundle.states),
-        adjoint(kStrips * bundle.states),
+      : adjoint(kStrips * bundle.states),
         b_(bundle),
         s_(bundle.s),
         grads_(grads),
@@ -21,14 +20,14 @@ class Adjoint {
         varying_(2 * bundle.states / L * kChunk) {}
 
   // Finds the map of a segment's adjoint.
-  void measure(const Stretch& stretch, int64_t segment, SegmentMaps<T>& maps) {
+  void measure(const Stretch& stretch, SegmentMaps<T>& maps) {
     std::fill_n(adjoint.data(), b_.strips * b_.states, V{});
     for (int64_t chunk = ceil_div(stretch.end - stretch.first, kChunk); chunk--;) {
       b_.start_chunk(stretch.first + chunk * kChunk, stretch.end, false, true);
       for (int64_t strip = 0; strip < b_.strips; ++strip) {
         b_.read_dt(strip);
         read_output_gradient(strip);
-        maps.add_elapsed(b_, segment, strip);
+        maps.add_elapsed(b_, stretch.segment, strip);
         b_.for_each_block(strip, [&](int64_t n, auto, auto c) {
           V* const g = &adjoint[strip * b_.states + n];
           for (int64_t t = b_.steps; t--;) {
@@ -41,34 +40,25 @@ class Adjoint {
         });
       }
     }
-    maps.set_offset(b_, segment, adjoint.data());
+    maps.set_offset(b_, stretch.segment, adjoint.data());
   }
 
-  // Takes `state` at the stretch's start and `adjoint` at its end; leaves `adjoint` at its start.
+  // Takes `adjoint` from the stretch's end to its start.
   void run(const Stretch& stretch) {
     const int64_t size = b_.strips * b_.states,
                   chunks = ceil_div(stretch.end - stretch.first, kChunk);
-    V* const checkpoints = checkpoints_.reserve(chunks * size);
-    for (int64_t chunk = 0; chunk < chunks; ++chunk) {
-      std::copy_n(state.data(), size, checkpoints + chunk * size);
-      if (chunk == chunks - 1) break;
-      b_.start_chunk(stretch.first + chunk * kChunk, stretch.end, true, false);
-      for (int64_t strip = 0; strip < b_.strips; ++strip)
-        b_.template advance_strip<false>(strip, state.data());
-    }
     std::fill_n(per_state_.data(), 3 * size, V{});
     std::fill_n(&per_channel_[0][0], 2 * kStrips, V{});
     for (int64_t chunk = chunks; chunk--;) {
       b_.start_chunk(stretch.first + chunk * kChunk, stretch.end, true, true);
       std::fill_n(varying_.data(), 2 * b_.states / L * kChunk, V{});
-      for (int64_t strip = 0; strip < b_.strips; ++strip)
-        reverse_strip(strip, checkpoints + chunk * size);
+      for (int64_t strip = 0; strip < b_.strips; ++strip) reverse_strip(strip);
       if (s_.B_varies || s_.C_varies) write_varying(stretch.part);
     }
     write_sums(stretch.segment);
   }
 
-  Buffer<V> state, adjoint;
+  Buffer<V> adjoint;
 
  private:
   // Fills grad_y_, before the gate, and gate_slope_.
@@ -83,10 +73,10 @@ class Adjoint {
     });
   }
 
-  void reverse_strip(int64_t strip, V* checkpoint) {
+  void reverse_strip(int64_t strip) {
     b_.read_dt(strip, dt_slope_);
     b_.read_drive(strip);
-    b_.start_output(strip);
+    if (s_.z.data) b_.start_output(strip);
     read_output_gradient(strip);
     std::fill_n(grad_drive_, kChunk, V{});
     std::fill_n(grad_dt_, kChunk, V{});
@@ -97,8 +87,16 @@ class Adjoint {
     };
     b_.for_each_block(strip, [&](int64_t n, auto b, auto c) PIPEOPS_INLINE_LAMBDA {
       const int64_t at = strip * b_.states + n;
-      std::copy_n(checkpoint + at, NB, history_[0]);
-      b_.template advance<true>(&b_.rates[at], b, c, checkpoint + at, record);
+      V state[NB];
+      unroll<NB>([&](auto i) PIPEOPS_INLINE_LAMBDA {
+        state[i] = history_[0][i] =
+            n + i < s_.states() ? load_some<T>(b_.checkpoint(strip, n + i), 1, b_.lanes(strip))
+                                : V{};
+        __builtin_prefetch(b_.checkpoint(strip, n + i) - s_.checkpoints.stride[1]);
+      });
+      // Only the gate's gradient needs the output again.
+      s_.z.data ? b_.template advance<true>(&b_.rates[at], b, c, state, record)
+                : b_.template advance<false>(&b_.rates[at], b, c, state, record);
       reverse_block(at, &varying_[2 * n / L * kChunk], b, c);
     });
     const V skip = b_.per_channel(s_.D, strip);
@@ -181,7 +179,7 @@ class Adjoint {
   Bundle<T>& b_;
   const Scan<T>& s_;
   const ScanGradients<T>& grads_;
-  Buffer<V> checkpoints_, per_state_;
+  Buffer<V> per_state_;
   Buffer<V> varying_;  // [(2 state + is C) / L][step], summed over the bundle's channels
   V per_channel_[2][kStrips];
   V history_[kChunk + 1][NB], scales_[kChunk][NB], excesses_[kChunk][NB];
@@ -192,30 +190,31 @@ class Adjoint {
 
 template <class T>
 void selective_scan_backward(const Scan<T>& scan, const ScanGradients<T>& grads, int threads) {
-  SegmentMaps<T> forward(scan), backward(scan);
+  SegmentMaps<T> maps(scan);
+  // Here it is the last segment that knows where it starts.
   const int64_t last = scan.segments - 1;
-  // Forward maps of all segments but the last, then backward maps of all but the first.
-  for_each_stretch(scan, 0, last ? 2 * last + 1 : 0, threads, [&](Bundle<T>& bundle) {
-    return [&, work = std::make_unique<Adjoint<T>>(bundle, grads)](const Stretch& stretch) {
-      if (stretch.segment < last) forward.measure(bundle, stretch, work->state.data());
-      if (stretch.segment > last) work->measure(stretch, stretch.segment - last, backward);
-    };
-  });
-  for_each_stretch(scan, 0, scan.segments, threads, [&](Bundle<T>& bundle) {
-    return [&, work = std::make_unique<Adjoint<T>>(bundle, grads)](const Stretch& stretch) {
-      bundle.read_states(scan.initial_state, work->state.data());
-      bundle.read_states(grads.last_state, work->adjoint.data());
-      for (int64_t i = 0; i < stretch.segment; ++i) forward.apply(bundle, i, work->state.data());
-      for (int64_t i = last; i > stretch.segment; --i)
-        backward.apply(bundle, i, work->adjoint.data());
-      work->run(stretch);
-      if (stretch.segment == 0) {
-        bundle.write_states(work->adjoint.data(),
-                            grads.initial_state.at(bundle.row, bundle.first_channel));
-        for (const View<T, 3>& each : {grads.u, grads.delta, grads.z}) clear_padding(bundle, each);
-      }
-    };
-  });
+  for (const bool measuring : {true, false}) {
+    for_each_stretch(
+        scan, measuring, measuring ? last : std::max<int64_t>(last, 1), threads,
+        [&](Bundle<T>& bundle) {
+          return [&, work = std::make_unique<Adjoint<T>>(bundle, grads)](const Stretch& stretch) {
+            if (measuring && stretch.segment < last) return work->measure(stretch, maps);
+            Vec<T>* const adjoint = work->adjoint.data();
+            bundle.read_states(stretch.segment == last ? grads.last_state : View<const T, 3>{},
+                               adjoint);
+            for (int64_t after = last; after > stretch.segment; --after)
+              maps.apply(bundle, after, adjoint);
+            work->run(stretch);
+            if (measuring) maps.set_offset(bundle, last, adjoint);
+            if (stretch.segment == 0) {
+              bundle.write_states(adjoint,
+                                  grads.initial_state.at(bundle.row, bundle.first_channel));
+              for (const View<T, 3>& each : {grads.u, grads.delta, grads.z})
+                clear_padding(bundle, each);
+            }
+          };
+        });
+  }
 }
 
 template void selective_scan_backward(const Scan<float>&, const ScanGradients<float>&, int);

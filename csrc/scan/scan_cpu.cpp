@@ -8,6 +8,10 @@ void scan_stretch(Bundle<T>& bundle, const Stretch& stretch, Vec<T>* state, View
   for (int64_t time = stretch.first; time < stretch.end; time += kChunk) {
     bundle.start_chunk(time, stretch.end, true, true);
     for (int64_t strip = 0; strip < bundle.strips; ++strip) {
+      for (int64_t n = 0; bundle.s.checkpoints.data && n < bundle.s.states(); ++n) {
+        store_some(bundle.checkpoint(strip, n), 1, bundle.lanes(strip),
+                   state[strip * bundle.states + n]);
+      }
       bundle.template advance_strip<true>(strip, state);
       if (bundle.s.z.data) {
         bundle.read(bundle.s.z, strip, bundle.z);
@@ -18,6 +22,20 @@ void scan_stretch(Bundle<T>& bundle, const Stretch& stretch, Vec<T>* state, View
       bundle.write(bundle.y, strip, y);
     }
   }
+}
+
+// Finds a segment's map by scanning it from a zero state.
+template <class T>
+void measure(Bundle<T>& bundle, const Stretch& stretch, Vec<T>* state, SegmentMaps<T>& maps) {
+  std::fill_n(state, bundle.strips * bundle.states, Vec<T>{});
+  for (int64_t t = stretch.first; t < stretch.end; t += kChunk) {
+    bundle.start_chunk(t, stretch.end, true, false);
+    for (int64_t strip = 0; strip < bundle.strips; ++strip) {
+      bundle.template advance_strip<false>(strip, state);
+      maps.add_elapsed(bundle, stretch.segment, strip);
+    }
+  }
+  maps.set_offset(bundle, stretch.segment, state);
 }
 
 }  // namespace
@@ -33,7 +51,7 @@ void selective_scan(const Scan<T>& scan, View<T, 3> y, View<T, 3> last_state, in
     for_each_stretch(scan, first, count, threads, [&](Bundle<T>& bundle) {
       return [&, state = Buffer<Vec<T>>(Bundle<T>::kMostStrips * bundle.states)](
                  const Stretch& stretch) {
-        if (measuring && stretch.segment > 0) return maps.measure(bundle, stretch, state.data());
+        if (measuring && stretch.segment > 0) return measure(bundle, stretch, state.data(), maps);
         bundle.read_states(stretch.segment == 0 ? scan.initial_state : View<const T, 3>{},
                            state.data());
         for (int64_t before = 0; before < stretch.segment; ++before)

@@ -16,7 +16,7 @@ struct Stretch {
 };
 
 // Calls worker(stretch) for each bundle of each part of each row, in `count` segments from `first`.
-// make_worker(bundle) runs once on each thread. Segments from scan.segments on wrap round to 1.
+// make_worker(bundle) runs once on each thread.
 template <class T, class MakeWorker>
 void for_each_stretch(const Scan<T>& scan, int64_t first, int64_t count, int threads,
                       MakeWorker make_worker) {
@@ -27,9 +27,9 @@ void for_each_stretch(const Scan<T>& scan, int64_t first, int64_t count, int thr
       const int64_t row = task / count / parts, part = task / count % parts;
       const int64_t segment = first + task % count, length = scan.length(row);
       const int64_t span = round_up(ceil_div(length, scan.segments), kChunk);
-      const int64_t place = segment < scan.segments ? segment : segment - scan.segments + 1;
-      const Stretch stretch{part, segment, std::min(place * span, length),
-                            std::min((place + 1) * span, length)};
+
+      const Stretch stretch{part, segment, std::min(segment * span, length),
+                            std::min((segment + 1) * span, length)};
       const int64_t run = part / parts_in_run * scan.shared;
       int64_t channel = run + part % parts_in_run * scan.part_channels;
       for (const int64_t end = std::min(channel + scan.part_channels, run + scan.shared);
@@ -73,19 +73,6 @@ class SegmentMaps {
         vector[c % L] = decay * vector[c % L] + offsets_[at * s_.states() + n];
       }
     }
-  }
-
-  // Finds a segment's map by scanning it from a zero state.
-  void measure(Bundle<T>& bundle, const Stretch& stretch, Vec<T>* state) {
-    std::fill_n(state, bundle.strips * bundle.states, Vec<T>{});
-    for (int64_t t = stretch.first; t < stretch.end; t += kChunk) {
-      bundle.start_chunk(t, stretch.end, true, false);
-      for (int64_t strip = 0; strip < bundle.strips; ++strip) {
-        bundle.template advance_strip<false>(strip, state);
-        add_elapsed(bundle, stretch.segment, strip);
-      }
-    }
-    set_offset(bundle, stretch.segment, state);
   }
 
  private:

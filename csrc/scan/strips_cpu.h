@@ -12,8 +12,6 @@
 
 namespace pipeops {
 
-constexpr int kChunk = 64;
-
 // States in registers at once. Their gradients for B and C fill whole vectors.
 template <class T>
 constexpr int kBlock = std::max(4, kLanes<T> / 2);
@@ -78,6 +76,10 @@ class Bundle {
                    from[strip * states + n]);
       }
     }
+  }
+
+  T* checkpoint(int64_t strip, int64_t n) const {
+    return s.checkpoints.at(row, time / kChunk, n, channel(strip));
   }
 
   V per_channel(View<const T, 1> values, int64_t strip) const {

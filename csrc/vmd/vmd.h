@@ -10,17 +10,16 @@ struct ModeSums {
   double power, moment, change;
 };
 
-// Spectra are dense, with zeros from bin `length` to the end of their rows, a multiple of 16.
+// Every tensor is dense.
 template <class T>
 struct Sweeps {
-  View<T, 2> residual;  // (signals, bins): the signal's spectrum, which is used up
-  View<T, 3> modes;     // (signals, modes, bins): zero on entry
-  // If given, sweep i writes to `modes` when i is even and here when it is odd.
-  View<T, 3> other_modes;
-  View<double, 2> centres;  // (signals, modes), in cycles a sample: the start, then the result
+  View<const T, 2> spectrum;  // (signals, bins)
+  View<T, 3> modes;           // (signals, modes, bins)
+  View<T, 3> previous_modes;  // if given: the modes before the last sweep
+  View<double, 2> centres;    // (signals, modes), in cycles a sample: the start, then the result
   View<double, 3> history;  // if given, (signals, max_sweeps, modes): the centres after each sweep
   View<int64_t, 2> outcomes;  // (signals, 2): the sweeps that ran, and whether they converged
-  int64_t length, max_sweeps;
+  int64_t max_sweeps;
   double alpha, tau;
   // A signal stops when each mode's change is within `relative` of its power, or when all the
   // changes together are within `absolute`. A negative limit is never met.
@@ -28,7 +27,8 @@ struct Sweeps {
   bool pin_first;
 
   constexpr int64_t count() const { return modes.shape[1]; }
-  constexpr double bin_width() const { return 0.5 / length; }
+  constexpr int64_t length() const { return modes.shape[2]; }
+  constexpr double bin_width() const { return 0.5 / length(); }
 
   // `sums` are in bins. A mode with no energy stays where it is.
   constexpr double next_centre(int64_t mode, double centre, const ModeSums& sums) const {

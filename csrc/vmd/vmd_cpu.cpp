@@ -15,17 +15,18 @@ namespace {
 
 template <class T>
 class Decomposition {
-  static constexpr int L = kLanes<T>, kLongestTile = 768;
+  static constexpr int L = kLanes<T>, kLongestTile = 768, kGap = 1024 / sizeof(T);
   using V = Vec<T>;
 
  public:
   Decomposition(const Sweeps<T>& sweeps, int team)
       : s_(sweeps),
-        bins_(sweeps.modes.shape[2]),
+        bins_(round_up(sweeps.length(), 16)),
         tiles_(bins_ <= kLongestTile ? 1 : round_up(ceil_div(bins_, kLongestTile), 2)),
         sums_(2 * tiles_ * sweeps.count()),
         centres_(team * round_up(sweeps.count(), 8)),
-        half_dual_(sweeps.tau != 0 ? bins_ : 0) {}
+        rows_(1 + (sweeps.tau != 0) + sweeps.count() * (sweeps.previous_modes.data ? 2 : 1)),
+        storage_(rows_ * bins_ + tiles_ * kGap) {}
 
   // Every member of a team calls this for the same signal.
   void run(int64_t signal, int member, int team) {
@@ -33,14 +34,18 @@ class Decomposition {
     const int64_t first = tiles_ * member / team, end = tiles_ * (member + 1) / team;
     double* const centres = &centres_[member * round_up(count, 8)];
     std::copy_n(s_.centres.at(signal), count, centres);
-    if (s_.tau != 0) std::fill(&half_dual_[tile_start(first)], &half_dual_[tile_start(end)], T{0});
+    for (int64_t index = first; index < end; ++index) {
+      const Tile tile = tile_at(index);
+      std::fill_n(tile.data, rows_ * tile.size, T{0});
+      std::copy_n(s_.spectrum.at(signal, tile.first), tile.real_bins, tile.data);
+    }
     Verdict verdict;
     int64_t sweep = 0;
     do {
       // Two sets of sums, so that one barrier a sweep is enough.
       ModeSums* const sums = &sums_[sweep % 2 * tiles_ * count];
       for (int64_t tile = first; tile < end; ++tile)
-        sweep_tile(signal, sweep, tile, centres, sums + tile * count);
+        sweep_tile(sweep, tile_at(tile), centres, sums + tile * count);
       wait(team);
       verdict = {};
       for (int64_t k = 0; k < count; ++k) {
@@ -54,6 +59,15 @@ class Decomposition {
       }
       if (member == 0 && s_.history.data) std::copy_n(centres, count, s_.history.at(signal, sweep));
     } while (++sweep < s_.max_sweeps && !verdict.converged(s_) && !verdict.failed());
+    for (int64_t index = first; index < end; ++index) {
+      const Tile tile = tile_at(index);
+      for (int64_t k = 0; k < count; ++k) {
+        std::copy_n(mode(tile, k, sweep), tile.real_bins, s_.modes.at(signal, k, tile.first));
+        if (!s_.previous_modes.data) continue;
+        std::copy_n(mode(tile, k, sweep - 1), tile.real_bins,
+                    s_.previous_modes.at(signal, k, tile.first));
+      }
+    }
     if (member == 0) {
       std::copy_n(centres, count, s_.centres.at(signal));
       *s_.outcomes.at(signal, 0) = sweep;
@@ -69,26 +83,41 @@ class Decomposition {
     }
   }
 
-  int64_t tile_start(int64_t tile) const { return bins_ / 16 * tile / tiles_ * 16; }
+  // Rows of a run of bins: the residual, the modes, and half the dual. They lie together and apart
+  // from other tiles, or the hardware's prefetches would pull lines away from other threads.
+  struct Tile {
+    T* data;
+    int64_t first, size, real_bins;
+  };
 
-  void sweep_tile(int64_t signal, int64_t sweep, int64_t tile, const double* centres,
-                  ModeSums* sums) const {
-    const int64_t first = tile_start(tile), size = tile_start(tile + 1) - first;
-    const View<T, 3>& other = s_.other_modes.data ? s_.other_modes : s_.modes;
-    const View<T, 3>&from = sweep % 2 ? s_.modes : other, &to = sweep % 2 ? other : s_.modes;
-    T* const residual = s_.residual.at(signal, first);
+  Tile tile_at(int64_t index) const {
+    const int64_t first = bins_ / 16 * index / tiles_ * 16,
+                  end = bins_ / 16 * (index + 1) / tiles_ * 16;
+    return {&storage_[rows_ * first + index * kGap], first, end - first,
+            std::min(end, s_.length()) - first};
+  }
+
+  // Mode k after this many sweeps. Two sets take turns if the previous one is wanted.
+  T* mode(const Tile& tile, int64_t k, int64_t sweeps) const {
+    const int64_t set = s_.previous_modes.data ? sweeps % 2 : 0;
+    return tile.data + (1 + set * s_.count() + k) * tile.size;
+  }
+
+  void sweep_tile(int64_t sweep, const Tile& tile, const double* centres, ModeSums* sums) const {
+    const int64_t first = tile.first, size = tile.size;
+    T* const residual = tile.data;
     for (int64_t k = 0; k < s_.count(); ++k) {
       // Bins count from the centre's nearest, which float32 can do finely at any length.
       const double centre = centres[k] / s_.bin_width();
       const double origin = std::clamp<double>(std::nearbyint(centre), first, first + size);
-      sums[k] = update(residual, from.at(signal, k, first), to.at(signal, k, first), size,
+      sums[k] = update(residual, mode(tile, k, sweep), mode(tile, k, sweep + 1), size,
                        first - origin, centre - origin);
       sums[k].moment += origin * sums[k].power;
     }
     if (s_.tau == 0) return;
     // The residual includes -lambda / 2, so the modes' sum less the signal is -(residual + lambda /
     // 2).
-    T* const half_dual = &half_dual_[first];
+    T* const half_dual = tile.data + (rows_ - 1) * size;
     const T half_tau = s_.tau / 2;
     for (int64_t j = 0; j < size; j += L) {
       const V step = -half_tau * (load(residual + j) + load(half_dual + j));
@@ -127,7 +156,8 @@ class Decomposition {
   int64_t bins_, tiles_;
   Buffer<ModeSums> sums_;
   Buffer<double> centres_;
-  Buffer<T> half_dual_;
+  int64_t rows_;
+  Buffer<T> storage_;
 };
 
 }  // namespace
@@ -137,9 +167,9 @@ void vmd_sweeps(const Sweeps<T>& sweeps, int threads) {
   // Signals left over after whole rounds are shared by all threads, if that repays the barriers.
   constexpr int64_t kBarrierInUpdates = 4000;
   const int64_t signals = sweeps.modes.shape[0], left_over = signals % threads;
-  const int64_t updates = sweeps.count() * sweeps.length;
+  const int64_t updates = sweeps.count() * sweeps.length();
   const bool share =
-      left_over * (updates / threads + kBarrierInUpdates) < updates && sweeps.length > 768;
+      left_over * (updates / threads + kBarrierInUpdates) < updates && sweeps.length() > 768;
   const int64_t alone = share ? signals - left_over : signals;
   parallel_workers(alone, threads, [&] {
     return [work = Decomposition<T>(sweeps, 1)](int64_t signal) mutable { work.run(signal, 0, 1); };

@@ -41,10 +41,10 @@ def VMD(
         absolute=limit,
         with_history=True,
     )
-    assert swept.other_modes is not None and swept.history is not None
+    assert swept.previous_modes is not None and swept.history is not None
     sweeps = int(swept.iterations)
     # It returns the iterate before the last, and fills the Nyquist bin from the one below.
-    spectra = (swept.other_modes if sweeps % 2 else swept.modes)[0]
+    spectra = swept.previous_modes[0]
     modes = cosine.inverse(spectra).numpy()
     before = length // 2
     nyquist = spectra[:, -1:].numpy() * np.cos(np.pi * (length - 1) * (0.5 - before) / length)

@@ -53,6 +53,9 @@ def selective_scan(
         lengths = torch.as_tensor(lengths, device=u.device)
     inputs = Inputs(u, delta, A, B, C, D, z, delta_bias, initial_state, lengths)
     inputs.check_types()
-    scan = reference.selective_scan if wants_reference(u) else registration.selective_scan
-    y, last_state = scan(*inputs, bool(delta_softplus))
+    if wants_reference(u):
+        y, last_state = reference.selective_scan(inputs, bool(delta_softplus))
+    else:
+        training = torch.is_grad_enabled() and any(each is not None and each.requires_grad for each in inputs)
+        y, last_state, _ = registration.selective_scan(*inputs, bool(delta_softplus), training)
     return (y, last_state) if return_last_state else y

@@ -10,8 +10,7 @@ from pipeops.ops._library import autocast_inputs, compute_dtype
 from pipeops.ops.scan.checks import Inputs
 
 
-def selective_scan(*arguments: Any) -> tuple[Tensor, Tensor]:
-    given, softplus = Inputs(*arguments[:-1]), arguments[-1]
+def selective_scan(given: Inputs, softplus: bool) -> tuple[Tensor, Tensor]:
     given.check_shapes()
     given.check_lengths()
     (first,) = autocast_inputs(given.u)

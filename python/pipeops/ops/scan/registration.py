@@ -12,6 +12,7 @@ from pipeops.ops._layout import empty_in_order_of
 from pipeops.ops._library import compute_dtype, define
 from pipeops.ops.scan.checks import Inputs
 
+_CHUNK = 64
 _LEAST_SEGMENT = 512
 
 
@@ -23,7 +24,7 @@ class _Division(NamedTuple):
     segments: int
 
 
-def _divide(inputs: Inputs, spare_segments: int) -> _Division:
+def _divide(inputs: Inputs) -> _Division:
     """Shares the work by rows, then by channels and, if threads would still idle, by time."""
     batch, dim, length = inputs.u.shape
     groups = (each.shape[1] if each.ndim == 4 else 1 for each in (inputs.B, inputs.C))
@@ -34,7 +35,8 @@ def _divide(inputs: Inputs, spare_segments: int) -> _Division:
     while parts < strips and runs * parts % threads and runs * parts < 4 * threads:
         parts += 1
     ways = min(threads // (runs * parts), length // _LEAST_SEGMENT)
-    return _Division(shared, -(-strips // parts) * width, ways + spare_segments if ways > 1 else 1)
+    # One segment more than threads: the one whose start is known is done while others are measured.
+    return _Division(shared, -(-strips // parts) * width, ways + 1 if ways > 1 else 1)
 
 
 def _checked(inputs: Inputs) -> Inputs:
@@ -44,19 +46,24 @@ def _checked(inputs: Inputs) -> Inputs:
     return inputs.cast(compute_dtype(inputs.u.dtype))
 
 
-def _scan(inputs: Inputs, softplus: bool, division: _Division) -> tuple[Any, ...]:
+def _scan(inputs: Inputs, checkpoints: Tensor, softplus: bool, division: _Division) -> tuple[Any, ...]:
     """The members of ``Scan``."""
     u, delta, A, B, C, D, z, *rest = inputs
     four_axes = (
         each if each.ndim == 4 else each[:, None] if each.ndim == 3 else each[None, ..., None]
         for each in (B, C)
     )
-    return u, delta, z, A, *four_axes, D, *rest, softplus, B.ndim > 2, C.ndim > 2, *division
+    return u, delta, z, A, *four_axes, D, *rest, checkpoints if checkpoints.numel() else None, softplus, B.ndim > 2, C.ndim > 2, *division
 
 
-def _empty_results(u: Tensor, delta: Tensor, A: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
-    state = u.new_empty((*u.shape[:2], A.shape[-1]), dtype=compute_dtype(u.dtype))
-    return empty_in_order_of(u, u.dtype), state
+def _checkpoint_shape(u: Tensor, A: Tensor, keep: bool) -> tuple[int, ...]:
+    # At least two, so that a compiled graph need not tell one chunk from several.
+    return u.shape[0], u.shape[2] // _CHUNK + 2 if keep else 0, A.shape[1], u.shape[1]
+
+
+def _empty_results(u: Tensor, delta: Tensor, A: Tensor, *rest: Any) -> tuple[Tensor, Tensor, Tensor]:
+    state = u.new_empty((*u.shape[:2], A.shape[1]), dtype=compute_dtype(u.dtype))
+    return empty_in_order_of(u, u.dtype), state, state.new_empty(_checkpoint_shape(u, A, rest[-1]))
 
 
 def _forward(
@@ -71,17 +78,18 @@ def _forward(
     initial_state: Tensor | None,
     lengths: Tensor | None,
     delta_softplus: bool,
-) -> tuple[Tensor, Tensor]:
+    keep_checkpoints: bool,
+) -> tuple[Tensor, Tensor, Tensor]:
     inputs = _checked(Inputs(u, delta, A, B, C, D, z, delta_bias, initial_state, lengths))
-    y = with_huge_pages(empty_in_order_of(u, inputs.u.dtype))
-    last_state = y.new_empty((*u.shape[:2], A.shape[1]))
-    # While the middle segments are measured, one more thread can scan the first for real.
-    scan = _scan(inputs, delta_softplus, _divide(inputs, spare_segments=1))
-    run("selective_scan", y.dtype, scan, y, last_state)
-    return y.to(u.dtype), last_state
+    y, last_state, checkpoints = _empty_results(*inputs, keep_checkpoints)
+    # Chunks past a row's length are never written.
+    with_huge_pages(checkpoints)[:, -2 if lengths is None else 0 :].zero_()
+    scan = _scan(inputs, checkpoints, delta_softplus, _divide(inputs))
+    run("selective_scan", y.dtype, scan, with_huge_pages(y), last_state)
+    return y.to(u.dtype), last_state, checkpoints
 
 
-def _empty_gradients(grad_y: Tensor, grad_state: Tensor, *arguments: Any) -> list[Tensor]:
+def _empty_gradients(grad_y: Tensor, grad_state: Tensor, checkpoints: Tensor, *arguments: Any) -> list[Tensor]:
     floats = zip(Inputs._fields[:-1], arguments, strict=False)
     return [
         empty_in_order_of(each, each.dtype)
@@ -95,6 +103,7 @@ def _empty_gradients(grad_y: Tensor, grad_state: Tensor, *arguments: Any) -> lis
 def _backward(
     grad_y: Tensor,
     grad_state: Tensor,
+    checkpoints: Tensor,
     u: Tensor,
     delta: Tensor,
     A: Tensor,
@@ -113,7 +122,10 @@ def _backward(
     (batch, dim, length), states, dtype = u.shape, A.shape[1], inputs.u.dtype
     _checks.gradient(grad_y, u.shape, u.dtype)
     _checks.gradient(grad_state, (batch, dim, states), dtype)
-    division = _divide(inputs, spare_segments=0)
+    if not checkpoints.numel():  # a graph that was traced with gradients off
+        checkpoints = _forward(*inputs, delta_softplus, True)[2]
+    _checks.gradient(checkpoints, _checkpoint_shape(u, A, True), dtype)
+    division = _divide(inputs)
     parts = dim // division.shared * -(-division.shared // division.part_channels)
     grad_u, grad_delta, grad_z = (
         None if each is None else with_huge_pages(empty_in_order_of(each, dtype))
@@ -136,7 +148,7 @@ def _backward(
         per_state,
         per_channel,
     )
-    run("selective_scan_backward", dtype, _scan(inputs, delta_softplus, division), grads)
+    run("selective_scan_backward", dtype, _scan(inputs, checkpoints.contiguous(), delta_softplus, division), grads)
 
     def summed(which: int, coefficients: Tensor) -> Tensor:
         if coefficients.ndim == 2:
@@ -162,15 +174,22 @@ def _backward(
     return [grad.to(each.dtype) for grad, each in pairs if grad is not None and each is not None]
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    ctx.save_for_backward(*inputs[:-1])
-    ctx.softplus = inputs[-1]
+def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+    ctx.mark_non_differentiable(output[2])
+    ctx.set_materialize_grads(False)
+    ctx.save_for_backward(output[2], *inputs[:-2])
+    ctx.softplus = inputs[-2]
 
 
-def _gradients(ctx: Any, grad_y: Tensor, grad_state: Tensor) -> tuple[Tensor | None, ...]:
-    saved = ctx.saved_tensors
-    found = iter(_backward_op(grad_y, grad_state, *saved, ctx.softplus))
-    return *(None if each is None else next(found) for each in saved[:-1]), None, None
+def _gradients(ctx: Any, grad_y: Tensor | None, grad_state: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
+    checkpoints, *inputs = ctx.saved_tensors
+    u, _delta, A = inputs[:3]
+    if grad_y is None:
+        grad_y = torch.zeros_like(u)
+    if grad_state is None:
+        grad_state = checkpoints.new_zeros(*u.shape[:2], A.shape[1])
+    found = iter(_backward_op(grad_y, grad_state, checkpoints, *inputs, ctx.softplus))
+    return *(None if each is None else next(found) for each in inputs[:-1]), None, None, None
 
 
 selective_scan = define("selective_scan", _forward, _empty_results, _gradients, _save)

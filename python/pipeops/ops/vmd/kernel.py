@@ -8,7 +8,6 @@ from torch import Tensor
 from pipeops.ops._extension import run, with_huge_pages
 from pipeops.ops.vmd.checks import Settings
 
-_WIDEST_VECTOR = 16
 
 
 class Swept(NamedTuple):
@@ -16,7 +15,7 @@ class Swept(NamedTuple):
     centres: Tensor  # (signals, K), float64
     iterations: Tensor
     converged: Tensor
-    other_modes: Tensor | None  # with a history, sweeps 2, 4, ... write here instead
+    previous_modes: Tensor | None  # with a history: the modes before the last sweep
     history: Tensor | None  # (signals, max_iter, K): the centres after each sweep
 
 
@@ -25,21 +24,13 @@ def run_sweeps(
 ) -> Swept:
     """Sweeps ``(signals, T)``, stopping also once the squared changes are within ``absolute``."""
     signals, length = spectrum.shape
-    count, bins = len(settings.starts), -(-length // _WIDEST_VECTOR) * _WIDEST_VECTOR
-    residual = spectrum.new_zeros(signals, bins)
-    residual[:, :length] = spectrum
-    modes = with_huge_pages(spectrum.new_empty(signals, count, bins)).zero_()
-    centres = spectrum.new_tensor(settings.starts, dtype=torch.float64).repeat(signals, 1)
-    other = torch.zeros_like(modes) if with_history else None
+    count = len(settings.starts)
+    modes = with_huge_pages(spectrum.new_empty(signals, count, length))
+    centres = spectrum.new_tensor([settings.starts] * signals, dtype=torch.float64)
+    previous = torch.empty_like(modes) if with_history else None
     history = centres.new_empty(signals, settings.max_iter, count) if with_history else None
     outcomes = spectrum.new_empty(signals, 2, dtype=torch.int64)
+    tensors = (spectrum.contiguous(), modes, previous, centres, history, outcomes)
     limits = (settings.max_iter, settings.alpha, settings.tau, settings.tol or -1.0, absolute)
-    run(
-        "vmd_sweeps",
-        spectrum.dtype,
-        (residual, modes, other, centres, history, outcomes, length, *limits, settings.dc),
-    )
-    other = None if other is None else other[..., :length]
-    return Swept(
-        modes[..., :length], centres, outcomes[:, 0], outcomes[:, 1].bool(), other, history
-    )
+    run("vmd_sweeps", spectrum.dtype, (*tensors, *limits, settings.dc))
+    return Swept(modes, centres, outcomes[:, 0], outcomes[:, 1].bool(), previous, history)
