@@ -35,36 +35,42 @@ constexpr auto exp2_coefficients() {
 
 constexpr int kTameExponent = 126;
 
-// Count powers at once. Their steps are interleaved, since each is one long dependent chain.
-// `tame` promises that no exponent is beyond kTameExponent, which saves clamping them.
+// The two halves of exp2, for Count values whose steps are interleaved: each is one long chain.
+// This one turns exponents into fractions, in place. `tame` promises that none is beyond
+// kTameExponent, which saves clamping them.
 template <int Count, class T>
-PIPEOPS_INLINE void exp2_each(const Vec<T>* exponents, PowerOfTwo<T>* powers, bool tame = false) {
+PIPEOPS_INLINE void split_exponents(Vec<T>* values, PowerOfTwo<T>* powers, bool tame = false) {
   using Bits = decltype(Vec<T>{} < Vec<T>{});
   constexpr int kMantissa = sizeof(T) == 4 ? 23 : 52;
   constexpr T kBias = sizeof(T) == 4 ? 127 : 1023;
   // Adding this leaves the biased whole part in the lowest bits.
   constexpr T kRounder = T(1.5) * (int64_t{1} << kMantissa) + kBias;
-  constexpr auto terms = detail::exp2_coefficients<T>();
-  Vec<T> fraction[Count], sum[Count];
-  unroll<Count>([&](auto i) PIPEOPS_INLINE_LAMBDA { fraction[i] = in_register(exponents[i]); });
-  if (!tame) {
+  unroll<Count>([&](auto i) PIPEOPS_INLINE_LAMBDA { values[i] = in_register(values[i]); });
+  if (!tame) [[unlikely]] {
     const Vec<T> least = in_register(splat(-kBias)), most = in_register(splat(kBias + 1));
     unroll<Count>([&](auto i) PIPEOPS_INLINE_LAMBDA {
-      fraction[i] = at_most(at_least(fraction[i], least), most);
+      values[i] = at_most(at_least(values[i], least), most);
     });
   }
   unroll<Count>([&](auto i) PIPEOPS_INLINE_LAMBDA {
-    const Vec<T> rounded = fraction[i] + kRounder;
-    fraction[i] -= rounded - kRounder;
+    const Vec<T> rounded = values[i] + kRounder;
+    values[i] -= rounded - kRounder;
     powers[i].scale = (Vec<T>)((Bits)rounded << kMantissa);
-    sum[i] = splat(terms.back());
   });
+}
+
+template <int Count, class T>
+PIPEOPS_INLINE void excesses_of(const Vec<T>* fractions, Vec<T>* excesses) {
+  constexpr auto terms = detail::exp2_coefficients<T>();
+  Vec<T> sum[Count];
   unroll<terms.size() - 1>([&](auto step) PIPEOPS_INLINE_LAMBDA {
     unroll<Count>([&](auto i) PIPEOPS_INLINE_LAMBDA {
-      sum[i] = in_register(sum[i] * fraction[i] + terms[terms.size() - 2 - step]);
+      const Vec<T> so_far = step == 0 ? splat(terms.back()) : sum[i];
+      sum[i] = in_register(so_far * fractions[i] + terms[terms.size() - 2 - step]);
     });
   });
-  unroll<Count>([&](auto i) PIPEOPS_INLINE_LAMBDA { powers[i].excess = sum[i] * fraction[i]; });
+  unroll<Count>([&](auto i)
+                    PIPEOPS_INLINE_LAMBDA { excesses[i] = in_register(sum[i] * fractions[i]); });
 }
 
 // e^-|x|, from which the sigmoid and softplus follow without overflow.
@@ -79,9 +85,11 @@ struct Logistic {
     unroll<Count>([&](auto i) PIPEOPS_INLINE_LAMBDA {
       exponents[i] = at_most(values[i], -values[i]) * std::numbers::log2e_v<T>;
     });
-    exp2_each<Count>(exponents, powers);
-    unroll<Count>(
-        [&](auto i) PIPEOPS_INLINE_LAMBDA { out[i] = {values[i], powers[i].times(splat<T>(1))}; });
+    split_exponents<Count>(exponents, powers);
+    excesses_of<Count, T>(exponents, exponents);
+    unroll<Count>([&](auto i) PIPEOPS_INLINE_LAMBDA {
+      out[i] = {values[i], powers[i].scale * (1 + exponents[i])};
+    });
   }
 
   PIPEOPS_INLINE Vec<T> sigmoid() const { return (x > 0 ? splat<T>(1) : small) / (1 + small); }

@@ -30,11 +30,10 @@ class Adjoint {
         maps.add_elapsed(b_, stretch.segment, strip);
         b_.for_each_block(strip, [&](int64_t n, auto, auto c) {
           V* const g = &adjoint[strip * b_.states + n];
+          b_.template for_each_decay<true>(&b_.rates[strip * b_.states + n], [](auto...) {});
           for (int64_t t = b_.steps; t--;) {
-            PowerOfTwo<T> decay[NB];
-            b_.decays(&b_.rates[strip * b_.states + n], t, decay);
             unroll<NB>([&](auto i) PIPEOPS_INLINE_LAMBDA {
-              g[i] = decay[i].times(g[i] + c(t, i) * grad_y_[t]);
+              g[i] = b_.decay[t][i].times(g[i] + c(t, i) * grad_y_[t]);
             });
           }
         });
@@ -78,33 +77,27 @@ class Adjoint {
     b_.read_drive(strip);
     if (s_.z.data) b_.start_output(strip);
     read_output_gradient(strip);
-    std::fill_n(grad_drive_, kChunk, V{});
-    std::fill_n(grad_dt_, kChunk, V{});
-    const auto record = [this](int64_t t, int i, PowerOfTwo<T> decay, V h) PIPEOPS_INLINE_LAMBDA {
-      scales_[t][i] = decay.scale;
-      excesses_[t][i] = decay.excess;
-      history_[t + 1][i] = h;
-    };
     b_.for_each_block(strip, [&](int64_t n, auto b, auto c) PIPEOPS_INLINE_LAMBDA {
       const int64_t at = strip * b_.states + n;
       V state[NB];
       unroll<NB>([&](auto i) PIPEOPS_INLINE_LAMBDA {
-        state[i] = history_[0][i] =
-            n + i < s_.states() ? load_some<T>(b_.checkpoint(strip, n + i), 1, b_.lanes(strip))
-                                : V{};
+        state[i] = n + i < s_.states()
+                       ? load_some<T>(b_.checkpoint(strip, n + i), 1, b_.lanes(strip))
+                       : V{};
         __builtin_prefetch(b_.checkpoint(strip, n + i) - s_.checkpoints.stride[1]);
       });
       // Only the gate's gradient needs the output again.
-      s_.z.data ? b_.template advance<true>(&b_.rates[at], b, c, state, record)
-                : b_.template advance<false>(&b_.rates[at], b, c, state, record);
+      s_.z.data ? b_.template advance<true, true>(&b_.rates[at], b, c, state)
+                : b_.template advance<false, true>(&b_.rates[at], b, c, state);
       reverse_block(at, &varying_[2 * n / L * kChunk], b, c);
     });
     const V skip = b_.per_channel(s_.D, strip);
     V grad_skip{}, grad_bias{};
+    const bool softplus = s_.softplus, gated = s_.z.data;
     for (int64_t t = 0, end = b_.steps; t < end; ++t) {
       grad_dt_[t] = grad_dt_[t] * std::numbers::ln2_v<T> + grad_drive_[t] * b_.u[t];
-      if (s_.softplus) grad_dt_[t] *= dt_slope_[t];
-      if (s_.z.data) gate_slope_[t] *= b_.y[t];
+      if (softplus) grad_dt_[t] *= dt_slope_[t];
+      if (gated) gate_slope_[t] *= b_.y[t];
       grad_drive_[t] = grad_drive_[t] * b_.dt[t] + skip * grad_y_[t];
       grad_skip += grad_y_[t] * b_.u[t];
       grad_bias += grad_dt_[t];
@@ -120,26 +113,27 @@ class Adjoint {
   [[gnu::noinline]] void reverse_block(int64_t at, V* __restrict varying, BlockB b, BlockC c) {
     const V* const rates = &b_.rates[at];
     const V *const dt = b_.dt, *const drive = b_.drive;
+    const bool first_block = at % b_.states == 0;
     V g[NB], sums[3][NB] = {};
     unroll<NB>([&](auto i) PIPEOPS_INLINE_LAMBDA { g[i] = adjoint[at + i]; });
     const void* const* const lines = b_.prefetcher.take(kChunk);
     for (int64_t t = b_.steps; t--;) {
       __builtin_prefetch(lines[t], 0, 2);
-      V products[2 * NB], grad_drive = grad_drive_[t], grad_dt = grad_dt_[t];
+      V products[2 * NB], grad_drive{}, grad_dt{};
       unroll<NB>([&](auto i) PIPEOPS_INLINE_LAMBDA {
         g[i] += c(t, i) * grad_y_[t];
         products[2 * i] = g[i] * drive[t];
-        products[2 * i + 1] = history_[t + 1][i] * grad_y_[t];
+        products[2 * i + 1] = b_.history[t + 1][i] * grad_y_[t];
         if constexpr (!BlockB::varies) sums[1][i] += products[2 * i];
         if constexpr (!BlockC::varies) sums[2][i] += products[2 * i + 1];
         grad_drive += g[i] * b(t, i);
-        g[i] = PowerOfTwo<T>{scales_[t][i], excesses_[t][i]}.times(g[i]);
-        const V grad_exponent = g[i] * history_[t][i];
+        g[i] = b_.decay[t][i].times(g[i]);
+        const V grad_exponent = g[i] * b_.history[t][i];
         grad_dt += grad_exponent * rates[i];
         sums[0][i] += grad_exponent * dt[t];
       });
-      grad_drive_[t] = grad_drive;
-      grad_dt_[t] = grad_dt;
+      grad_drive_[t] = first_block ? grad_drive : grad_drive + grad_drive_[t];
+      grad_dt_[t] = first_block ? grad_dt : grad_dt + grad_dt_[t];
       if constexpr (BlockB::varies || BlockC::varies) {
         unroll<2 * NB / L>([&](auto v) PIPEOPS_INLINE_LAMBDA {
           varying[v * kChunk + t] += sum_each(products + v * L);
@@ -182,7 +176,6 @@ class Adjoint {
   Buffer<V> per_state_;
   Buffer<V> varying_;  // [(2 state + is C) / L][step], summed over the bundle's channels
   V per_channel_[2][kStrips];
-  V history_[kChunk + 1][NB], scales_[kChunk][NB], excesses_[kChunk][NB];
   V grad_y_[kChunk], gate_slope_[kChunk], dt_slope_[kChunk], grad_drive_[kChunk], grad_dt_[kChunk];
 };
 

@@ -125,20 +125,20 @@ class Bundle {
   void read_dt(int64_t strip, V* slope = nullptr) {
     read(s.delta, strip, dt);
     const V bias = per_channel(s.delta_bias, strip);
-    for (int64_t t = 0, end = steps; t < end; ++t) dt[t] += bias;
+    for (int64_t t = 0, end = s.delta_bias.data ? steps : 0; t < end; ++t) dt[t] += bias;
     if (s.softplus) {
       for_each_logistic(dt, [&](int64_t t, Logistic<T> each) PIPEOPS_INLINE_LAMBDA {
         dt[t] = each.softplus();
         if (slope) slope[t] = each.sigmoid();
       });
     }
-    const V reach = largest(dt, steps) * largest(&rates[strip * states], states);
-    tame_ = sum_lanes(reach < kTameExponent ? V{} : splat<T>(1)) == 0;
+    const V reach = largest_square(dt, steps) * largest_square(&rates[strip * states], states);
+    tame_ = sum_lanes(reach < kTameExponent * kTameExponent ? V{} : splat<T>(1)) == 0;
   }
 
   void read_drive(int64_t strip) {
     read(s.u, strip, u);
-    for (int64_t t = 0; t < steps; ++t) drive[t] = dt[t] * u[t];
+    for (int64_t t = 0; t < kChunk; ++t) drive[t] = dt[t] * u[t];
   }
 
   struct Coefficients {
@@ -174,32 +174,46 @@ class Bundle {
     }
   }
 
-  PIPEOPS_INLINE void decays(const V* block_rates, int64_t t, PowerOfTwo<T>* out) const {
-    V exponents[kBlock<T>];
-    unroll<kBlock<T>>([&](auto i) PIPEOPS_INLINE_LAMBDA { exponents[i] = dt[t] * block_rates[i]; });
-    exp2_each<kBlock<T>>(exponents, out, tame_);
+  // Calls body(t, i, decay) for each step and state of a block; with Keep they stay in `decay`.
+  // Each step starts the next one's exponents, which hides a third of the chain's latency.
+  template <bool Keep, class Body>
+  PIPEOPS_INLINE void for_each_decay(const V* block_rates, Body body) {
+    constexpr int NB = kBlock<T>;
+    const void* const* const lines = prefetcher.take(kChunk);
+    const bool tame = tame_;
+    V fractions[NB], excesses[NB];
+    const auto split = [&](int64_t t) PIPEOPS_INLINE_LAMBDA {
+      unroll<NB>([&](auto i) PIPEOPS_INLINE_LAMBDA { fractions[i] = dt[t] * block_rates[i]; });
+      split_exponents<NB>(fractions, decay[Keep ? t : t % 2], tame);
+    };
+    split(0);
+    for (uint64_t t = 0, end = steps; t < end; ++t) {
+      __builtin_prefetch(lines[t], 0, 2);
+      excesses_of<NB, T>(fractions, excesses);
+      split(t + 1);
+      asm volatile("" ::: "memory");  // or the scales would be held in registers, and spilt
+      unroll<NB>([&](auto i) PIPEOPS_INLINE_LAMBDA {
+        if constexpr (Keep) decay[t][i].excess = excesses[i];
+        body(t, i, PowerOfTwo<T>{decay[Keep ? t : t % 2][i].scale, excesses[i]});
+      });
+    }
   }
 
-  // Takes a block of states through the chunk, adding to y if Output. watch(t, i, decay, state)
-  // sees every step.
-  template <bool Output, class BlockB, class BlockC, class Watch>
-  [[gnu::noinline]] void advance(const V* block_rates, BlockB b, BlockC c, V* state, Watch watch) {
-    V h[kBlock<T>];
-    unroll<kBlock<T>>([&](auto i) PIPEOPS_INLINE_LAMBDA { h[i] = state[i]; });
-    const void* const* const lines = prefetcher.take(kChunk);
-    for (int64_t t = 0, end = steps; t < end; ++t) {
-      __builtin_prefetch(lines[t], 0, 2);
-      PowerOfTwo<T> decay[kBlock<T>];
-      decays(block_rates, t, decay);
-      V total = Output ? y[t] : V{};
-      unroll<kBlock<T>>([&](auto i) PIPEOPS_INLINE_LAMBDA {
-        h[i] = decay[i].times(h[i]) + in_register(drive[t] * b(t, i));
-        if constexpr (Output) total += c(t, i) * h[i];
-        watch(t, i, decay[i], h[i]);
-      });
-      if constexpr (Output) y[t] = total;
-    }
-    unroll<kBlock<T>>([&](auto i) PIPEOPS_INLINE_LAMBDA { state[i] = h[i]; });
+  // Takes a block of states through the chunk, adding to y if Output. With Keep, `history` gets
+  // the states before and after every step.
+  template <bool Output, bool Keep = false, class BlockB, class BlockC>
+  [[gnu::noinline]] void advance(const V* block_rates, BlockB b, BlockC c, V* state) {
+    constexpr int NB = kBlock<T>;
+    V h[NB], total{};
+    unroll<NB>([&](auto i) PIPEOPS_INLINE_LAMBDA { h[i] = history[0][i] = state[i]; });
+    for_each_decay<Keep>(block_rates,
+                         [&](int64_t t, auto i, PowerOfTwo<T> factor) PIPEOPS_INLINE_LAMBDA {
+                           h[i] = factor.times(h[i]) + in_register(drive[t] * b(t, i));
+                           if constexpr (Keep) history[t + 1][i] = h[i];
+                           if constexpr (Output) total = (i == 0 ? y[t] : total) + c(t, i) * h[i];
+                           if constexpr (Output && i == NB - 1) y[t] = total;
+                         });
+    unroll<NB>([&](auto i) PIPEOPS_INLINE_LAMBDA { state[i] = h[i]; });
   }
 
   // Takes all of a strip's states through the chunk.
@@ -210,13 +224,14 @@ class Bundle {
     if constexpr (Output) start_output(strip);
     for_each_block(strip, [&](int64_t n, auto b, auto c) PIPEOPS_INLINE_LAMBDA {
       const int64_t at = strip * states + n;
-      advance<Output>(&rates[at], b, c, bundle_state + at, Unwatched{});
+      advance<Output>(&rates[at], b, c, bundle_state + at);
     });
   }
 
   void start_output(int64_t strip) {
     const V skip = per_channel(s.D, strip);
-    for (int64_t t = 0; t < round_up(steps, 4); ++t) y[t] = s.D.data ? skip * u[t] : V{};
+    const bool has_skip = s.D.data;
+    for (int64_t t = 0; t < kChunk; ++t) y[t] = has_skip ? skip * u[t] : V{};
   }
 
   const Scan<T>& s;
@@ -226,20 +241,19 @@ class Bundle {
   int64_t row = 0, first_channel = 0, channels = 0, strips = 0, time = 0, steps = 0;
   int64_t heading = 1;  // -1 while chunks are taken from last to first
   Prefetcher prefetcher;
-  V dt[kChunk], u[kChunk], drive[kChunk], y[kChunk], z[kChunk];
+  V dt[kChunk + 1] = {}, u[kChunk] = {}, drive[kChunk], y[kChunk], z[kChunk];
+  PowerOfTwo<T> decay[kChunk + 1][kBlock<T>];
+  V history[kChunk + 1][kBlock<T>];
 
  private:
-  struct Unwatched {
-    PIPEOPS_INLINE void operator()(int64_t, int, PowerOfTwo<T>, V) const {}
-  };
-
-  static V largest(const V* values, int64_t count) {
-    V high{}, low{};
-    for (int64_t i = 0; i < count; ++i) {
-      high = at_least(high, values[i]);
-      low = at_most(low, values[i]);
+  static V largest_square(const V* values, int64_t count) {
+    V most[4] = {};
+    for (int64_t i = 0; i < count; i += 4) {
+      unroll<4>([&](auto j) PIPEOPS_INLINE_LAMBDA {
+        most[j] = at_least(most[j], values[i + j] * values[i + j]);
+      });
     }
-    return at_least(high, -low);
+    return at_least(at_least(most[0], most[1]), at_least(most[2], most[3]));
   }
 
   int64_t coefficient_vectors() const {
