@@ -90,12 +90,12 @@ class Fft {
 
   // Input vector (first + i) mod vectors() is the sum of source(i) over i in [0, count), and the
   // rest is zero. So a narrow band costs less, and a band wider than the transform aliases.
-  template <class Source>
+  template <bool Dense = false, class Source>
   void run(int64_t first, int64_t count, Source source, C* __restrict out) const {
     const int64_t chunks = vectors_ / L, mask = vectors_ - 1;
     for (int64_t chunk = 0; chunk < chunks; ++chunk) {
       C* const slot = out + slots_[chunk];
-      if (((chunk - first) & (chunks - 1)) >= count) {
+      if (!Dense && ((chunk - first) & (chunks - 1)) >= count) {
         unroll<L>([&](auto lane) PIPEOPS_INLINE_LAMBDA { slot[lane * chunks] = C{}; });
         continue;
       }
@@ -103,7 +103,9 @@ class Fft {
       unroll<L>([&](auto m) PIPEOPS_INLINE_LAMBDA {
         int64_t i = (chunk + m * chunks - first) & mask;
         C value{};
-        if (i < count) {
+        if constexpr (Dense) {
+          value = source(chunk + m * chunks);
+        } else if (i < count) {
           value = source(i);
           while ((i += vectors_) < count) [[unlikely]]
             value = value + source(i);
@@ -134,7 +136,7 @@ class Fft {
 
   template <class Source>
   void run(Source source, C* out) const {
-    run(0, vectors_, source, out);
+    run<true>(0, vectors_, source, out);
   }
 
  private:

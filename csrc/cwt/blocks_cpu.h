@@ -113,7 +113,9 @@ class BlockFilter {
       return spectrum[(first + i) & mask].conj() * response(i);
     };
     C* const out = vectors(work_);
-    schedule_.fft(block.group->size >> filter.decimation).run(first, filter.bins / L, product, out);
+    const Fft<T>& fft = schedule_.fft(block.group->size >> filter.decimation);
+    const bool dense = first == 0 && filter.bins / L == fft.vectors();
+    dense ? fft.run(product, out) : fft.run(first, filter.bins / L, product, out);
     return out;
   }
 

@@ -6,7 +6,7 @@
 namespace pipeops {
 
 // Steps between checkpoints. ops/scan/registration.py has the same number.
-constexpr int kChunk = 64;
+constexpr int kChunk = 128;
 
 // A view with no data stands for an argument that was left out.
 template <class T>

@@ -109,7 +109,7 @@ def test_nan_in_a_parameter_shows(backend):
     batch=st.integers(1, 2),
     dim=st.sampled_from([1, 2, 6, 12, 36, 66]),
     states=st.sampled_from([1, 3, 8, 17]),
-    length=st.sampled_from([2, 63, 64, 65, 200, 1100, 2100]),
+    length=st.sampled_from([2, 127, 128, 129, 300, 1100, 2100]),
     kinds=st.tuples(*[st.sampled_from([0, 1, 1, 2, 3])] * 2),
     shares=st.none() | st.lists(st.floats(0, 1), min_size=2, max_size=2),
     threads=st.sampled_from([1, 2, 7]),

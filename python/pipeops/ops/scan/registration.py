@@ -12,7 +12,7 @@ from pipeops.ops._layout import empty_in_order_of
 from pipeops.ops._library import compute_dtype, define
 from pipeops.ops.scan.checks import Inputs
 
-_CHUNK = 64
+_CHUNK = 128
 _LEAST_SEGMENT = 512
 
 
