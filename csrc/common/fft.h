@@ -51,6 +51,10 @@ class Fft {
   using C = ComplexVec<T>;
   static constexpr int L = kLanes<T>;
 
+  struct Leave {
+    bool operator()(int64_t, C) const { return false; }
+  };
+
  public:
   // Large tables are rebuilt on each call rather than held for ever.
   static std::shared_ptr<const Fft> of_size(int64_t size) {
@@ -90,8 +94,23 @@ class Fft {
 
   // Input vector (first + i) mod vectors() is the sum of source(i) over i in [0, count), and the
   // rest is zero. So a narrow band costs less, and a band wider than the transform aliases.
-  template <bool Dense = false, class Source>
-  void run(int64_t first, int64_t count, Source source, C* __restrict out) const {
+  // take(i, vector) sees each result as it is made, and returns whether `out` can do without it.
+  template <class Source, class Take = Leave>
+  void run(int64_t first, int64_t count, Source source, C* out, Take take = {}) const {
+    first == 0 && count == vectors_ ? first_pass<true>(0, count, source, out)
+                                    : first_pass<false>(first, count, source, out);
+    last_passes(out, take);
+  }
+
+  template <class Source>
+  void run(Source source, C* out) const {
+    first_pass<true>(0, vectors_, source, out);
+    last_passes(out, Leave{});
+  }
+
+ private:
+  template <bool Dense, class Source>
+  void first_pass(int64_t first, int64_t count, Source source, C* __restrict out) const {
     const int64_t chunks = vectors_ / L, mask = vectors_ - 1;
     for (int64_t chunk = 0; chunk < chunks; ++chunk) {
       C* const slot = out + slots_[chunk];
@@ -131,15 +150,14 @@ class Fft {
         slot[reversed * chunks].im = im[lane];
       });
     }
-    finish(out, vectors_);
   }
 
-  template <class Source>
-  void run(Source source, C* out) const {
-    run<true>(0, vectors_, source, out);
+  template <class Take>
+  void last_passes(C* data, Take take) const {
+    finish_parts(data, vectors_, vectors_ / 4);
+    radix4_pass(data, vectors_, vectors_, take);
   }
 
- private:
   // e^{2 pi i k / size} as a product from two short tables: sines would dominate a first call.
   class Roots {
    public:
@@ -161,18 +179,22 @@ class Fft {
     std::complex<T> power[3];
   };
 
-  // Depth first above what fits in L1, pass by pass within it.
-  void finish(C* data, int64_t count) const {
+  // Transforms each part of `length` vectors: depth first above what fits in L1, pass by pass
+  // within.
+  void finish_parts(C* data, int64_t count, int64_t length) const {
     constexpr int64_t kFitsL1 = 16384 / sizeof(C);
     if (count > kFitsL1) {
-      for (int part = 0; part < 4; ++part) finish(data + part * (count / 4), count / 4);
-      return radix4_pass(data, count, count);
+      const int64_t piece = std::max(length, kFitsL1);
+      for (C* part = data; part < data + count; part += piece) {
+        finish_parts(part, piece, piece > kFitsL1 ? length / 4 : length);
+        if (piece > kFitsL1) radix4_pass(part, piece, length);
+      }
+      return;
     }
-    const bool odd_power = std::countr_zero(static_cast<uint64_t>(count)) % 2;
+    const bool odd_power = std::countr_zero(static_cast<uint64_t>(length)) % 2;
     odd_power ? leaves<8>(data, count) : leaves<4>(data, count);
-    for (int64_t length = odd_power ? 32 : 16; length <= count; length *= 4) {
-      radix4_pass(data, count, length);
-    }
+    for (int64_t size = odd_power ? 32 : 16; size <= length; size *= 4)
+      radix4_pass(data, count, size);
   }
 
   template <int Size>
@@ -185,7 +207,8 @@ class Fft {
     }
   }
 
-  void radix4_pass(C* data, int64_t count, int64_t length) const {
+  template <class Take = Leave>
+  void radix4_pass(C* data, int64_t count, int64_t length, Take take = {}) const {
     const int64_t quarter = length / 4;
     const PassTwiddles* __restrict twiddles = &pass_twiddles_[quarter];
     for (C* part = data; part < data + count; part += length) {
@@ -201,10 +224,13 @@ class Fft {
         const C d = x[3 * quarter].held() * twiddle(3);
         const C sum = a + b, difference = a - b, odd_sum = c + d,
                 odd_difference = (c - d).times_i();
-        x[0] = sum + odd_sum;
-        x[quarter] = difference + odd_difference;
-        x[2 * quarter] = sum - odd_sum;
-        x[3 * quarter] = difference - odd_difference;
+        const auto put = [&](int64_t at, C value) PIPEOPS_INLINE_LAMBDA {
+          if (!take(j + at, value)) x[at] = value;
+        };
+        put(0, sum + odd_sum);
+        put(quarter, difference + odd_difference);
+        put(2 * quarter, sum - odd_sum);
+        put(3 * quarter, difference - odd_difference);
       }
     }
   }

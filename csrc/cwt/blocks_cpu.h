@@ -104,8 +104,10 @@ class BlockFilter {
     schedule_.fft(block.group->size).run(samples, vectors(spectrum_));
   }
 
-  // The filter's output over the block last read, at every 2^decimation-th sample.
-  const C* apply(const Block& block, const Filter& filter) {
+  // The filter's output over the block last read, at every 2^decimation-th sample. See Fft::run
+  // for `take`.
+  template <class... Take>
+  const C* apply(const Block& block, const Filter& filter, Take... take) {
     const int64_t first = filter.first_bin / L, mask = block.group->size / L - 1;
     const Response response = response_of(filter);
     const C* const spectrum = spectrum_.data();
@@ -114,8 +116,7 @@ class BlockFilter {
     };
     C* const out = vectors(work_);
     const Fft<T>& fft = schedule_.fft(block.group->size >> filter.decimation);
-    const bool dense = first == 0 && filter.bins / L == fft.vectors();
-    dense ? fft.run(product, out) : fft.run(first, filter.bins / L, product, out);
+    fft.run(first, filter.bins / L, product, out, take...);
     return out;
   }
 

@@ -21,16 +21,19 @@ struct Columns {
   }
 };
 
+// Whole vectors go from the FFT's last pass straight to the output, so its arithmetic hides the
+// wait for memory.
 template <class T>
-void write_columns(const ComplexVec<T>* samples, const Columns& columns, bool complex, T* out) {
+void write_columns(BlockFilter<T>& transform, const Block& block, const Filter& filter,
+                   const Columns& columns, bool complex, T* out) {
   constexpr int L = kLanes<T>;
-  const int64_t whole = columns.in_vectors(L);
-  const ComplexVec<T>* const vectors = samples + columns.first_sample / L;
-  if (complex) {
-    for (int64_t i = 0; i < whole / L; ++i) vectors[i].store_pairs(out + 2 * L * i);
-  } else {
-    for (int64_t i = 0; i < whole / L; ++i) store(out + L * i, vectors[i].re);
-  }
+  const int64_t whole = columns.in_vectors(L), first = columns.first_sample / L;
+  const auto take = [=](int64_t i, ComplexVec<T> value) PIPEOPS_INLINE_LAMBDA {
+    if (uint64_t(i - first) >= uint64_t(whole / L)) return false;
+    complex ? value.store_pairs(out + 2 * L * (i - first)) : store(out + L * (i - first), value.re);
+    return true;
+  };
+  const ComplexVec<T>* const samples = transform.apply(block, filter, take);
   for (int64_t i = whole; i < columns.count; ++i) {
     const uint64_t n = columns.first_sample + i * columns.sample_step;
     out[complex ? 2 * i : i] = samples[n / L].re[n % L];
@@ -70,7 +73,7 @@ void filter_bank(const Bank<T>& bank, View<const T, 2> x, int64_t hop, View<T, 4
         const Columns columns(block, filter, hop, length);
         if (columns.count == 0) return;
         if (f == block.group->first_filter) transform.read(x, signal, block);
-        write_columns(transform.apply(block, filter), columns, out.shape[3] == 2,
+        write_columns(transform, block, filter, columns, out.shape[3] == 2,
                       out.at(signal, filter.row, columns.first));
       }
     };

@@ -5,7 +5,6 @@ import pytest
 import torch
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from torchvision.ops import deform_conv2d
 
 from pipeops import deform_sample1d
 from support.compare import assert_matches_reference, assert_near, with_gradients
@@ -35,6 +34,8 @@ def test_sums_by_hand(backend, count, settings, wanted):
 
 @pytest.mark.parametrize(("count", "stride", "padding", "dilation"), [(3, 1, 1, 1), (4, 2, 3, 3)])
 def test_agrees_with_torchvision(backend, count, stride, padding, dilation):
+    from torchvision.ops import deform_conv2d
+
     def theirs(x, offsets, weights):
         pairs = torch.stack([torch.zeros_like(offsets), offsets], 3).flatten(1, 3)[:, :, None]
         return deform_conv2d(

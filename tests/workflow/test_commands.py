@@ -65,7 +65,10 @@ def test_pictures(run, data, tmp_path):
 
 def test_simulate_and_demo_say_that_they_are_simulated(run, tmp_path):
     assert "simulated" in run("simulate", "cnn-gru", "--out", tmp_path / "a", "--recordings", 1).out
-    assert "are simulated" in run("demo", "--out", tmp_path / "b", *SMALL).out
+    assert (
+        "are simulated"
+        in run("demo", "--out", tmp_path / "b", *SMALL, "--set", "noisy_share=0").out
+    )
     assert (tmp_path / "b/model/model.safetensors").is_file()
 
 

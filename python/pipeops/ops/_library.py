@@ -1,5 +1,7 @@
 """Registers custom ops in the ``pipeops`` namespace."""
 
+import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -9,10 +11,33 @@ from torch import Tensor
 _library = torch.library.Library("pipeops", "DEF")
 
 
+def _keys(*names: str) -> int:
+    sets = (torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, name)) for name in names)
+    return functools.reduce(operator.or_, sets).raw_repr()
+
+
+_USUAL_KEYS = _keys("BackendSelect", "ADInplaceOrView")
+_PLAIN_KEYS = _keys("CPU", "ADInplaceOrView", "AutogradCPU", "AutocastCPU")
+
+
 def _refuse_second_derivative(ctx: Any, *grads: Tensor) -> None:
     raise NotImplementedError(
         "this pipeops kernel has no second derivative; "
         'run it under `with pipeops.use_backend("reference")` to get one'
+    )
+
+
+def _needs_dispatch(arguments: tuple[Any, ...]) -> bool:
+    """Whether torch would do more than call the kernel. Finding out through it takes 20 us."""
+    tensors = [each for each in arguments if isinstance(each, Tensor)]
+    return (
+        # Modes, tracers and functional transforms all add keys to this set.
+        torch._C._dispatch_tls_local_include_set().raw_repr() & ~_USUAL_KEYS != 0
+        or any(torch._C._dispatch_keys(each).raw_repr() & ~_PLAIN_KEYS for each in tensors)
+        or (torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors))
+        or torch.overrides.has_torch_function(tensors)
+        or torch.is_autocast_enabled("cpu")
+        or torch.autograd._profiler_enabled()
     )
 
 
@@ -41,13 +66,9 @@ def define(
             torch.library.register_autocast(op, device, torch.float32, lib=_library)
 
     def call(*arguments: Any) -> Any:
-        if torch.compiler.is_compiling() or (
-            torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments)
-        ):
+        if torch.compiler.is_compiling() or _needs_dispatch(arguments):
             return op(*arguments)
-        # The op's autograd layer would do just this, after a second trip through Python.
-        with torch._C._AutoDispatchBelowAutograd():
-            return op(*arguments)
+        return kernel(*arguments)
 
     return call
 

@@ -28,5 +28,5 @@ def demo(
         check_free(folder)
         manifest = simulate(model, folder / "data", seed=seed)
         _log.info("The recordings are simulated, so the score says nothing about real pipes")
-        trained = train(manifest, model, folder / "model", seed=seed, **{"epochs": 10, **settings})
+        trained = train(manifest, model, folder / "model", seed=seed, **{"epochs": 16, **settings})
         return {**evaluate(trained, manifest), "simulated": True}

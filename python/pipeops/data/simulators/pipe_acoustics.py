@@ -78,7 +78,7 @@ class _Site:
 
     def background(self) -> Signal:
         flow = self.noise(
-            self.bore() / (1 + self.hertz / self.between(80, 200)) ** self.between(0.8, 1)
+            self.bore() / (1 + self.hertz / self.between(70, 140)) ** self.between(0.9, 1.05)
         )
         pump = self.tones(self.shaft, 4) + self.tones(self.shaft * self.random.integers(5, 8), 3)
         signal = flow + _gain(self.between(-16, -6)) * pump
@@ -94,15 +94,15 @@ def _gain(decibels: float) -> float:
 
 def _leak(share: float, site: _Site) -> Signal:
     """Power grows with the share of the flow that escapes, and a wider hole sounds lower."""
-    share *= site.random.lognormal(0, 0.25)
+    share *= site.random.lognormal(0, 0.2)
     return (
-        np.sqrt(share / 0.05) * _gain(site.between(-6, 0)) * site.jet(3500 * np.sqrt(0.01 / share))
+        np.sqrt(share / 0.05) * _gain(site.between(-2, 2)) * site.jet(3500 * np.sqrt(0.01 / share))
     )
 
 
 def _uniform_corrosion(site: _Site) -> Signal:
     """A thinner, rougher wall is set ringing all the time by the flow."""
-    return _gain(site.between(-15, -7)) * site.noise(
+    return _gain(site.between(-11, -4)) * site.noise(
         site.resonance(0.85 * site.ring, site.between(8, 16))
     )
 
@@ -110,13 +110,13 @@ def _uniform_corrosion(site: _Site) -> Signal:
 def _localized_corrosion(site: _Site) -> Signal:
     """Pits crackle: many small pulses that ring the wall."""
     pulses = site.impacts(site.at_random(site.between(25, 70)), site.resonance(site.ring, 12))
-    return _gain(site.between(-14, -6)) * pulses
+    return _gain(site.between(-11, -4)) * pulses
 
 
 def _crack(site: _Site) -> Signal:
     """A growing crack gives a few sharp, wide-band bursts."""
     response = site.resonance(site.between(0.2, 0.35) * min(site.rate, 16_000), 1.5)
-    return _gain(site.between(-15, -6)) * site.impacts(
+    return _gain(site.between(-13, -5)) * site.impacts(
         site.at_random(site.between(4, 10)), response
     )
 
@@ -132,7 +132,7 @@ def _loose_support(site: _Site) -> Signal:
 def _valve(site: _Site) -> Signal:
     """Vortices shed from the valve whistle, and its flutter modulates them."""
     flutter = 1 + 0.6 * np.sin(2 * np.pi * site.between(3, 9) * site.time)
-    return _gain(site.between(-16, -6)) * flutter * site.tones(site.between(600, 1400), 3)
+    return _gain(site.between(-11, -3)) * flutter * site.tones(site.between(600, 1400), 3)
 
 
 def _construction(site: _Site) -> Signal:

@@ -79,7 +79,13 @@ class Gaussian:
 
 
 def morlet(
-    carrier: float, omega0: float, norm: str, length: int, reflect: bool, dtype: torch.dtype
+    carrier: float,
+    omega0: float,
+    norm: str,
+    length: int,
+    reflect: bool,
+    keep_band: bool,
+    dtype: torch.dtype,
 ) -> Filter:
     """The wavelet at ``carrier`` cycles a sample, in its cheapest form for this length."""
     scale = omega0 / (2 * math.pi * carrier)
@@ -87,7 +93,8 @@ def morlet(
     wavelet = Gaussian(scale, carrier, gain, DEVIATIONS[dtype])
     if wavelet.bandwidth >= 1:
         return wavelet.truncated(wavelet.reach)
-    if wavelet.reach > 3 * length:
+    # Cut to the signal, a wavelet needs a shorter FFT but loses its narrow band.
+    if wavelet.reach > (3 * length if keep_band or reflect else length):
         return (
             wavelet.periodic(max(2 * length - 2, 1)) if reflect else wavelet.truncated(length - 1)
         )

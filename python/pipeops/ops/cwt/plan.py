@@ -51,7 +51,7 @@ class _Planner:
     def fft_cost(self, size: int) -> float:
         """Roughly cycles: passes cost more once the data has left L1, and again past L2."""
         doublings = math.log2(2 * size * self.dtype.itemsize)
-        spills = 1.5 * max(doublings - 14, 0) + 3 * max(doublings - 17, 0)
+        spills = 2 * max(doublings - 13, 0) + 8 * max(doublings - 16, 0)
         return 200 + size * (doublings + spills) / 6
 
     def layouts(self, rows: Sequence[_Row]) -> Iterator[_Layout]:

@@ -14,6 +14,9 @@ from pipeops.ops.cwt import checks
 from pipeops.ops.cwt.filters import morlet
 from pipeops.ops.cwt.plan import Plan, make_plan
 
+# Up to this length, whole spectra of the filters stay in cache.
+_SHORT = 2048
+
 
 @SizedCache
 def _cached_plan(
@@ -35,7 +38,11 @@ def _cached_plan(
     if width is not None:
         checks.width(_checks.integer("width", width), length)
     reflect = padding == "reflect"
-    filters = [morlet(f / sample_rate, omega0, norm, length, reflect, dtype) for f in frequencies]
+    keep_band = width is not None or hop > 1 or length > _SHORT
+    filters = [
+        morlet(f / sample_rate, omega0, norm, length, reflect, keep_band, dtype)
+        for f in frequencies
+    ]
     return make_plan(filters, length, dtype, reflect=reflect, hop=hop, width=width)
 
 

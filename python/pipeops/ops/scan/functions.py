@@ -56,6 +56,8 @@ def selective_scan(
     if wants_reference(u):
         y, last_state = reference.selective_scan(inputs, bool(delta_softplus))
     else:
-        training = torch.is_grad_enabled() and any(each is not None and each.requires_grad for each in inputs)
+        training = torch.is_grad_enabled() and any(
+            each is not None and each.requires_grad for each in inputs
+        )
         y, last_state, _ = registration.selective_scan(*inputs, bool(delta_softplus), training)
     return (y, last_state) if return_last_state else y

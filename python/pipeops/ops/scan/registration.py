@@ -46,14 +46,29 @@ def _checked(inputs: Inputs) -> Inputs:
     return inputs.cast(compute_dtype(inputs.u.dtype))
 
 
-def _scan(inputs: Inputs, checkpoints: Tensor, softplus: bool, division: _Division) -> tuple[Any, ...]:
+def _scan(
+    inputs: Inputs, checkpoints: Tensor, softplus: bool, division: _Division
+) -> tuple[Any, ...]:
     """The members of ``Scan``."""
     u, delta, A, B, C, D, z, *rest = inputs
     four_axes = (
         each if each.ndim == 4 else each[:, None] if each.ndim == 3 else each[None, ..., None]
         for each in (B, C)
     )
-    return u, delta, z, A, *four_axes, D, *rest, checkpoints if checkpoints.numel() else None, softplus, B.ndim > 2, C.ndim > 2, *division
+    return (
+        u,
+        delta,
+        z,
+        A,
+        *four_axes,
+        D,
+        *rest,
+        checkpoints if checkpoints.numel() else None,
+        softplus,
+        B.ndim > 2,
+        C.ndim > 2,
+        *division,
+    )
 
 
 def _checkpoint_shape(u: Tensor, A: Tensor, keep: bool) -> tuple[int, ...]:
@@ -61,7 +76,9 @@ def _checkpoint_shape(u: Tensor, A: Tensor, keep: bool) -> tuple[int, ...]:
     return u.shape[0], u.shape[2] // _CHUNK + 2 if keep else 0, A.shape[1], u.shape[1]
 
 
-def _empty_results(u: Tensor, delta: Tensor, A: Tensor, *rest: Any) -> tuple[Tensor, Tensor, Tensor]:
+def _empty_results(
+    u: Tensor, delta: Tensor, A: Tensor, *rest: Any
+) -> tuple[Tensor, Tensor, Tensor]:
     state = u.new_empty((*u.shape[:2], A.shape[1]), dtype=compute_dtype(u.dtype))
     return empty_in_order_of(u, u.dtype), state, state.new_empty(_checkpoint_shape(u, A, rest[-1]))
 
@@ -89,7 +106,9 @@ def _forward(
     return y.to(u.dtype), last_state, checkpoints
 
 
-def _empty_gradients(grad_y: Tensor, grad_state: Tensor, checkpoints: Tensor, *arguments: Any) -> list[Tensor]:
+def _empty_gradients(
+    grad_y: Tensor, grad_state: Tensor, checkpoints: Tensor, *arguments: Any
+) -> list[Tensor]:
     floats = zip(Inputs._fields[:-1], arguments, strict=False)
     return [
         empty_in_order_of(each, each.dtype)
@@ -148,7 +167,12 @@ def _backward(
         per_state,
         per_channel,
     )
-    run("selective_scan_backward", dtype, _scan(inputs, checkpoints.contiguous(), delta_softplus, division), grads)
+    run(
+        "selective_scan_backward",
+        dtype,
+        _scan(inputs, checkpoints.contiguous(), delta_softplus, division),
+        grads,
+    )
 
     def summed(which: int, coefficients: Tensor) -> Tensor:
         if coefficients.ndim == 2:
@@ -181,7 +205,9 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None
     ctx.softplus = inputs[-2]
 
 
-def _gradients(ctx: Any, grad_y: Tensor | None, grad_state: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
+def _gradients(
+    ctx: Any, grad_y: Tensor | None, grad_state: Tensor | None, _: None
+) -> tuple[Tensor | None, ...]:
     checkpoints, *inputs = ctx.saved_tensors
     u, _delta, A = inputs[:3]
     if grad_y is None:

@@ -9,7 +9,6 @@ from pipeops.ops._extension import run, with_huge_pages
 from pipeops.ops.vmd.checks import Settings
 
 
-
 class Swept(NamedTuple):
     modes: Tensor  # (signals, K, T): cosine spectra
     centres: Tensor  # (signals, K), float64
