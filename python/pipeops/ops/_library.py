@@ -37,7 +37,7 @@ def _needs_dispatch(arguments: tuple[Any, ...]) -> bool:
         or (torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors))
         or torch.overrides.has_torch_function(tensors)
         or torch.is_autocast_enabled("cpu")
-        or torch.autograd._profiler_enabled()
+        or torch._C._autograd._profiler_enabled()
     )
 
 
