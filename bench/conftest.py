@@ -20,11 +20,11 @@ def pytest_configure(config):
 
 
 @pytest.fixture
-def race(request, tmp_path, monkeypatch):
+def race(request, tmp_path_factory, monkeypatch):
     """Call it with the work's name, our function and the rivals, after checking our answer."""
     if not request.config.getoption("--benchmark"):
         pytest.skip("timings run only with --benchmark")
-    monkeypatch.chdir(tmp_path)  # fCWT keeps its FFTW plans in the working directory
+    monkeypatch.chdir(tmp_path_factory.getbasetemp())  # fCWT keeps its FFTW plans here
     torch.manual_seed(0)
 
     def run(work, ours, rivals, **targets):

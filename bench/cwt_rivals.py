@@ -3,6 +3,7 @@
 import math
 import os
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -21,7 +22,9 @@ def fcwt(x, frequencies, rate, *, threads, reuse_output=False):
     )
     # Measured FFTW plans, and no normalising pass.
     engine = fcwt.FCWT(wavelet, threads, True, False)
-    engine.create_FFT_optimization_plan(max(len(x), 2048), "FFTW_MEASURE")
+    size = max(1 << (len(x) - 1).bit_length(), 2048)
+    if not Path(f"n{size}_t{threads}.wis").exists():
+        engine.create_FFT_optimization_plan(size, "FFTW_MEASURE")
     signal, shape = x.numpy(), (len(frequencies), len(x))
     reused = np.empty(shape, np.complex64) if reuse_output else None
 
@@ -37,10 +40,10 @@ def torch_fft(x, frequencies, rate):
     from scipy.fft import next_fast_len
 
     scales = OMEGA0 * rate / (2 * math.pi * torch.tensor(frequencies))[:, None]
-    size = next_fast_len(len(x) + int(5 * scales.max()), real=True)
+    size = next_fast_len(x.shape[-1] + int(5 * scales.max()), real=True)
     radians = 2 * math.pi * torch.arange(size) / size
     bank = 2 * torch.exp(-((scales * radians - OMEGA0) ** 2) / 2)
-    return lambda: torch.fft.ifft(torch.fft.fft(x, size) * bank)[:, : len(x)]
+    return lambda: torch.fft.ifft(torch.fft.fft(x, size)[..., None, :] * bank)[..., : x.shape[-1]]
 
 
 def pywt(x, frequencies, rate):
@@ -79,22 +82,22 @@ def transforms(x, frequencies, rate):
     return {name: partial(set_up, x, frequencies, rate) for name, set_up in rivals.items()}
 
 
+def pooled(set_up, width):
+    """A transform, then power and pooling in one pass (less a short last part)."""
+    transform = set_up()
+
+    def call():
+        pairs = torch.view_as_real(torch.as_tensor(transform()))
+        column = pairs.shape[-2] // width
+        columns = pairs[..., : column * width, :].view(*pairs.shape[:-2], width, 2 * column)
+        return torch.linalg.vector_norm(columns, dim=-1).square() / column
+
+    return call
+
+
 def scalograms(x, frequencies, rate, width):
-    """The quickest transforms, then power and pooling in one pass (less a short last part)."""
-    column = len(x) // width
-
-    def pooled(set_up):
-        transform = set_up()
-
-        def call():
-            pairs = torch.view_as_real(torch.as_tensor(transform()))[:, : column * width]
-            columns = pairs.view(len(frequencies), width, 2 * column)
-            return torch.linalg.vector_norm(columns, dim=-1).square() / column
-
-        return call
-
     return {
-        name: partial(pooled, set_up)
+        name: partial(pooled, set_up, width)
         for name, set_up in transforms(x, frequencies, rate).items()
         if name.startswith(("fCWT", "torch"))
     }

@@ -4,9 +4,17 @@ import torch
 import torch.nn.functional as F
 
 
+def inputs(batch, length, order):
+    """64 channels in 4 groups with 3 taps, all with channels "first" or "last" in memory."""
+    offsets, weights = (torch.randn(batch, length, 4, 3).permute(0, 2, 3, 1) for _ in range(2))
+    tensors = [torch.randn(batch, length, 64).mT, 2 * offsets, weights]
+    return tensors if order == "last" else [each.contiguous() for each in tensors]
+
+
 def _positions(offsets):
     taps, length = offsets.shape[2:]
-    return torch.arange(length) + (torch.arange(taps)[:, None] - taps // 2) + offsets
+    steps, grid = (torch.arange(each, device=offsets.device) for each in (length, taps))
+    return steps + (grid[:, None] - taps // 2) + offsets
 
 
 def _gather(x, offsets, weights):

@@ -1,9 +1,14 @@
 """Times one piece of work for us and for each rival, and judges the result."""
 
+import multiprocessing
+import pickle
 import statistics
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
+
+import torch
 
 from support.resources import peak_growth_mb
 
@@ -67,8 +72,23 @@ def _peak_mb(call):
     return peak_growth_mb(call) if sys.platform == "linux" else None
 
 
+def _time_rival(pickled_set_up, threads):
+    torch.set_num_threads(threads)
+    call = pickle.loads(pickled_set_up)()
+    seconds = statistics.median(_seconds(call) for _ in range(_rounds(call)))
+    return Timing(seconds, _peak_mb(call))
+
+
+def _in_fresh_process(set_up):
+    """Rivals change thread pools and leave the heap in states that move each other's times."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["torch"])
+    with ProcessPoolExecutor(1, context) as pool:
+        return pool.submit(_time_rival, pickle.dumps(set_up), torch.get_num_threads()).result()
+
+
 def run_race(benchmark, work, ours, rivals, rival_work=1, **targets):
-    """`rivals` maps a name to a function that sets the rival up and returns its call.
+    """`rivals` maps a name to a picklable function that sets the rival up and returns its call.
 
     If a rival's call does `rival_work` times our work, its time is divided by that.
     """
@@ -76,12 +96,10 @@ def run_race(benchmark, work, ours, rivals, rival_work=1, **targets):
     result = Result(work, Timing(benchmark.stats.stats.median, _peak_mb(ours)), **targets)
     for name, set_up in rivals.items():
         try:
-            call = set_up()
+            result.rivals[name] = _in_fresh_process(set_up)
+            result.rivals[name].seconds /= rival_work
         except ImportError as error:
             result.missing[name] = str(error)
-            continue
-        seconds = statistics.median(_seconds(call) for _ in range(_rounds(call)))
-        result.rivals[name] = Timing(seconds / rival_work, _peak_mb(call))
     benchmark.extra_info.update(
         work=work, rivals={name: each.seconds for name, each in result.rivals.items()}
     )

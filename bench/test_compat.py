@@ -1,4 +1,6 @@
 from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -6,16 +8,17 @@ import pytest
 from pipeops import compat
 
 
+def _original(name, function, arguments):
+    return partial(getattr(import_module(name), function), *arguments)
+
+
 def _race_original(race, work, name, function, arguments, tolerance, target):
     ours = partial(getattr(getattr(compat, name), function), *arguments)
-
-    def original():
-        call = partial(getattr(__import__(name), function), *arguments)
-        for got, right in zip(ours(), call(), strict=True):
+    set_up = partial(_original, name, function, arguments)
+    if find_spec(name):  # if it is not, the race names it
+        for got, right in zip(ours(), set_up()(), strict=True):
             assert np.abs(got - right).max() <= tolerance * np.abs(right).max()
-        return call
-
-    race(work, ours, {name: original}, target=target)
+    race(work, ours, {name: set_up}, target=target)
 
 
 @pytest.mark.parametrize("wavelet", ["cmor1.5-1.0", "morl"])

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import pipeops
-from answers import check
+from answers import check, step
 
 
 def _mambapy(method, inputs):
@@ -20,12 +20,7 @@ def _mambapy(method, inputs):
         .requires_grad_(each.requires_grad)
         for each in inputs
     ]
-    return partial(_step, scan, torch.randn_like(own_order[0]), *own_order)
-
-
-def _step(scan, grad, *inputs):
-    y = scan(*inputs)
-    return (y, *torch.autograd.grad(y, inputs, grad.to(y.dtype))) if y.requires_grad else y
+    return partial(step, scan, torch.randn_like(own_order[0]), *own_order)
 
 
 @pytest.mark.parametrize("backward", [False, True], ids=["forward", "both"])
@@ -40,7 +35,7 @@ def test_selective_scan(race, batch, length, order, backward):
     A = -torch.arange(1.0, 17).repeat(128, 1)
     inputs = [draw(128), (draw(128) - 4).exp(), A, draw(16), draw(16), torch.ones(128)]
     inputs = [each.requires_grad_(backward) for each in inputs]
-    ours = partial(_step, pipeops.selective_scan, draw(128))
+    ours = partial(step, pipeops.selective_scan, draw(128))
     check(ours, *inputs)
     rivals = {"mambapy, parallel": partial(_mambapy, "selective_scan", inputs)}
     if not backward:  # the sequential scan's backward is quadratic in the length, and takes minutes

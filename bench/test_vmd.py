@@ -1,4 +1,3 @@
-from contextlib import ExitStack
 from functools import partial
 
 import pytest
@@ -19,15 +18,14 @@ def test_vmd(race, count, length):
     x = _signals(count, length)
     decompose = partial(pipeops.vmd, n_modes=12, tol=0, max_iter=200)
     check(lambda x: decompose(x[:2]).modes, x, tolerance=1e-8)
-    timed = x[: torch.get_num_threads()]
-    with ExitStack() as cleanup:
-        race(
-            f"vmd, {count} x {length:,} samples, 12 modes, 200 sweeps, float64",
-            partial(decompose, x),
-            {
-                name: partial(vmd_rivals.set_up, package, timed, 12, cleanup)
-                for name, package in vmd_rivals.PACKAGES.items()
-            },
-            target=50,
-            rival_work=vmd_rivals.SWEEPS * len(timed) / (200 * count),
-        )
+    timed = x[: torch.get_num_threads()].numpy()
+    race(
+        f"vmd, {count} x {length:,} samples, 12 modes, 200 sweeps, float64",
+        partial(decompose, x),
+        {
+            name: partial(vmd_rivals.set_up, package, timed, 12)
+            for name, package in vmd_rivals.PACKAGES.items()
+        },
+        target=50,
+        rival_work=vmd_rivals.SWEEPS * len(timed) / (200 * count),
+    )

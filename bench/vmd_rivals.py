@@ -2,11 +2,7 @@
 
 import importlib
 import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-
-import numpy as np
-import torch
 
 PACKAGES = {"fast-vmdpy": "fast_vmdpy", "vmdrs-py": "vmdrs_py", "vmdpy": "vmdpy"}
 # With a tolerance of 0 each of them runs to this limit, which only fast-vmdpy lets one change.
@@ -19,12 +15,11 @@ def _decompose(package, n_modes, signal):
     return modes
 
 
-def set_up(package, signals, n_modes, cleanup):
+def set_up(package, signals, n_modes):
     """A call that decomposes one signal, or one on each core at once."""
-    importlib.import_module(package)
     decompose = partial(_decompose, package, n_modes)
+    decompose(signals[0])  # so that the workers inherit what it compiled
     if len(signals) == 1:
-        return partial(decompose, np.array(signals[0]))
-    spawn = multiprocessing.get_context("spawn")
-    pool = cleanup.enter_context(ProcessPoolExecutor(torch.get_num_threads(), spawn))
-    return lambda: list(pool.map(decompose, signals.numpy()))
+        return partial(decompose, signals[0])
+    pool = multiprocessing.get_context("fork").Pool(len(signals))
+    return partial(pool.map, decompose, signals, 1)

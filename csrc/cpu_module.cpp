@@ -2,14 +2,10 @@
 #include <pybind11/stl.h>
 #include <sys/mman.h>
 
-#include "arguments.h"
-#include "common/simd.h"
-#include "cwt/cwt.h"
+#include "bindings.h"
 
 namespace pipeops {
 namespace {
-
-namespace py = pybind11;
 
 std::vector<std::string> instruction_sets() {
   std::vector<std::string> names{"baseline"};
@@ -30,26 +26,12 @@ void advise_huge_pages([[maybe_unused]] uintptr_t address, [[maybe_unused]] size
 #endif
 }
 
-template <class T>
-void bind_kernels(py::module_ module) {
-  const py::call_guard<py::gil_scoped_release> unlocked;
-  module.attr("lanes") = kLanes<T>;
-  module.def("filter_bank", filter_bank<T>, unlocked);
-  module.def("filter_bank_backward", filter_bank_backward<T>, unlocked);
-  module.def("scalogram", scalogram<T>, unlocked);
-  module.def("scalogram_backward", scalogram_backward<T>, unlocked);
-  module.def("deform_sample", deform_sample<T>, unlocked);
-  module.def("deform_sample_backward", deform_sample_backward<T>, unlocked);
-  module.def("selective_scan", selective_scan<T>, unlocked);
-  module.def("selective_scan_backward", selective_scan_backward<T>, unlocked);
-  module.def("vmd_sweeps", vmd_sweeps<T>, unlocked);
-}
-
 }  // namespace
 
 PYBIND11_MODULE(PIPEOPS_MODULE, module) {
   module.def("instruction_sets", instruction_sets);
   module.def("advise_huge_pages", advise_huge_pages);
+  module.attr("vector_bytes") = PIPEOPS_VECTOR_BYTES;
   bind_kernels<float>(module.def_submodule("float32"));
   bind_kernels<double>(module.def_submodule("float64"));
 }

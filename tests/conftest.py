@@ -1,10 +1,14 @@
-from contextlib import contextmanager
+import os
 
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
-import pipeops
+# Triton reads this when it is imported, which torch may do at any time.
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
+
+from support.backends import KERNELS, running_on
 
 settings.register_profile(
     "seeded",
@@ -16,18 +20,6 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-KERNELS = [f"cpu-{name}" for name in pipeops.instruction_sets()]
-
-
-@contextmanager
-def _running_on(name):
-    backend, _, instructions = name.partition("-")
-    with (
-        pipeops.use_backend(backend),
-        pipeops.use_instruction_set(instructions or pipeops.instruction_set()),
-    ):
-        yield name
-
 
 @pytest.fixture(autouse=True)
 def _seeded():
@@ -36,13 +28,19 @@ def _seeded():
 
 @pytest.fixture(params=KERNELS)
 def kernels(request):
-    """Each compiled back end and instruction set that this machine has."""
-    with _running_on(request.param):
+    """Each instruction set and GPU back end; the latter are emulated if there is no GPU."""
+    with running_on(request):
+        yield request.param
+
+
+@pytest.fixture(params=[name for name in KERNELS if name.startswith("cpu")])
+def cpu_kernels(request):
+    with running_on(request):
         yield request.param
 
 
 @pytest.fixture(params=[*KERNELS, "reference"])
 def backend(request):
     """The kernels, and the reference too."""
-    with _running_on(request.param):
+    with running_on(request):
         yield request.param

@@ -1,46 +1,72 @@
-// A vector of complex numbers, with real and imaginary parts in separate registers.
+// Complex numbers, or SIMD vectors of them, and the FFTs that fit in registers.
 #pragma once
 
-#include "common/simd.h"
+#include <cstdint>
+
+#include "common/inline.h"
 
 namespace pipeops {
 
-template <class T>
-struct ComplexVec {
-  Vec<T> re, im;
+template <class V>
+struct alignas(std::is_arithmetic_v<V> ? 2 * sizeof(V) : sizeof(V)) Complex {
+  V re, im;
 
+  Complex() = default;
+  PIPEOPS_INLINE Complex(V re, V im) : re(re), im(im) {}
+#ifndef __CUDACC__
   // Spelled out because GCC copies a struct in 16-byte pieces.
-  ComplexVec() = default;
-  PIPEOPS_INLINE ComplexVec(Vec<T> re, Vec<T> im) : re(re), im(im) {}
-  PIPEOPS_INLINE ComplexVec(const ComplexVec& other) : re(other.re), im(other.im) {}
-  PIPEOPS_INLINE ComplexVec& operator=(const ComplexVec& other) {
+  PIPEOPS_INLINE Complex(const Complex& other) : re(other.re), im(other.im) {}
+  PIPEOPS_INLINE Complex& operator=(const Complex& other) {
     re = other.re;
     im = other.im;
     return *this;
   }
+#endif
 
-  PIPEOPS_INLINE friend ComplexVec operator+(ComplexVec a, ComplexVec b) {
+  PIPEOPS_INLINE friend Complex operator+(Complex a, Complex b) {
     return {a.re + b.re, a.im + b.im};
   }
-  PIPEOPS_INLINE friend ComplexVec operator-(ComplexVec a, ComplexVec b) {
+  PIPEOPS_INLINE friend Complex operator-(Complex a, Complex b) {
     return {a.re - b.re, a.im - b.im};
   }
-  PIPEOPS_INLINE friend ComplexVec operator*(ComplexVec a, ComplexVec b) {
+  PIPEOPS_INLINE friend Complex operator*(Complex a, Complex b) {
     return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
   }
-  PIPEOPS_INLINE ComplexVec conj() const { return {re, -im}; }
-  PIPEOPS_INLINE ComplexVec held() const { return {in_register(re), in_register(im)}; }
-  PIPEOPS_INLINE ComplexVec times_i() const { return {-im, re}; }
-
-  // To and from memory that holds (re, im) pairs.
-  PIPEOPS_INLINE static ComplexVec load_pairs(const T* from) {
-    const Vec<T> low = load(from), high = load(from + kLanes<T>);
-    return {unzip<0>(low, high), unzip<1>(low, high)};
-  }
-  PIPEOPS_INLINE void store_pairs(T* to) const {
-    store(to, zip<0, kLanes<T>>(re, im));
-    store(to + kLanes<T>, zip<1, kLanes<T>>(re, im));
-  }
+  PIPEOPS_INLINE Complex conj() const { return {re, -im}; }
+  PIPEOPS_INLINE Complex times_i() const { return {-im, re}; }
+  PIPEOPS_INLINE V power() const { return re * re + im * im; }
 };
+
+constexpr int64_t reverse_bits(int64_t value, int64_t size) {
+  int64_t reversed = 0;
+  for (; size > 1; size /= 2, value /= 2) reversed = 2 * reversed + value % 2;
+  return reversed;
+}
+
+constexpr double sine_of_sixteenths(int count) {
+  return count == 1 ? 0.38268343236508977 : count == 2 ? 0.70710678118654752 : 0.92387953251128676;
+}
+
+// Size <= 16 points of type T, with the sign e^{+i}, from bit-reversed order to natural order.
+template <int Size, class T, class V>
+PIPEOPS_INLINE void small_fft(Complex<V>* values) {
+  if constexpr (Size > 1) {
+    small_fft<Size / 2, T>(values);
+    small_fft<Size / 2, T>(values + Size / 2);
+    unroll<Size / 2>([&](auto k) PIPEOPS_INLINE_LAMBDA {
+      constexpr int sixteenths = decltype(k)::value * 16 / Size;
+      const Complex<V> even = values[k];
+      Complex<V> odd = values[k + Size / 2];
+      if constexpr (sixteenths % 4 != 0) {
+        constexpr T cosine = sine_of_sixteenths(4 - sixteenths % 4),
+                    sine = sine_of_sixteenths(sixteenths % 4);
+        odd = odd * Complex<V>{cosine - V{}, sine - V{}};
+      }
+      if constexpr (sixteenths >= 4) odd = odd.times_i();
+      values[k] = even + odd;
+      values[k + Size / 2] = even - odd;
+    });
+  }
+}
 
 }  // namespace pipeops

@@ -14,36 +14,29 @@
 
 #include "common/buffer.h"
 #include "common/complex.h"
+#include "common/simd.h"
 
 namespace pipeops {
 
-// In-register transform of Size <= 16 vectors, input in bit-reversed order.
-template <int Size, class T>
-PIPEOPS_INLINE void small_fft(ComplexVec<T>* values) {
-  if constexpr (Size > 1) {
-    small_fft<Size / 2>(values);
-    small_fft<Size / 2>(values + Size / 2);
-    unroll<Size / 2>([&](auto k) PIPEOPS_INLINE_LAMBDA {
-      constexpr double sine[] = {0, 0.38268343236508977, 0.70710678118654752, 0.92387953251128676,
-                                 1};
-      constexpr int sixteenths = k * 16 / Size;
-      const ComplexVec<T> even = values[k];
-      ComplexVec<T> odd = values[k + Size / 2];
-      if constexpr (sixteenths % 4 != 0) {
-        odd =
-            odd * ComplexVec<T>{splat<T>(sine[4 - sixteenths % 4]), splat<T>(sine[sixteenths % 4])};
-      }
-      if constexpr (sixteenths >= 4) odd = odd.times_i();
-      values[k] = even + odd;
-      values[k + Size / 2] = even - odd;
-    });
-  }
+template <class T>
+using ComplexVec = Complex<Vec<T>>;
+
+template <class V>
+PIPEOPS_INLINE Complex<V> held(Complex<V> value) {
+  return {in_register(value.re), in_register(value.im)};
 }
 
-constexpr int64_t reverse_bits(int64_t value, int64_t size) {
-  int64_t reversed = 0;
-  for (; size > 1; size /= 2, value /= 2) reversed = 2 * reversed + value % 2;
-  return reversed;
+// From and to memory that holds (re, im) pairs.
+template <class T>
+PIPEOPS_INLINE ComplexVec<T> load_pairs(const T* from) {
+  const Vec<T> low = load(from), high = load(from + kLanes<T>);
+  return {unzip<0>(low, high), unzip<1>(low, high)};
+}
+
+template <class T>
+PIPEOPS_INLINE void store_pairs(T* to, ComplexVec<T> value) {
+  store(to, zip<0, kLanes<T>>(value.re, value.im));
+  store(to + kLanes<T>, zip<1, kLanes<T>>(value.re, value.im));
 }
 
 template <class T>
@@ -132,10 +125,10 @@ class Fft {
         constexpr int reversed = reverse_bits(m, L);
         values[reversed] = value;
       });
-      small_fft<L>(values);
+      small_fft<L, T>(values);
       Vec<T> re[L], im[L];
       unroll<L>([&](auto l) PIPEOPS_INLINE_LAMBDA {
-        const C value = l == 0 ? values[0] : values[l] * lane_twiddles_[chunk * L + l].held();
+        const C value = l == 0 ? values[0] : values[l] * held(lane_twiddles_[chunk * L + l]);
         re[l] = value.re;
         im[l] = value.im;
       });
@@ -201,8 +194,8 @@ class Fft {
   static void leaves(C* data, int64_t count) {
     for (C* leaf = data; leaf < data + count; leaf += Size) {
       C values[Size];
-      unroll<Size>([&](auto i) PIPEOPS_INLINE_LAMBDA { values[i] = leaf[i].held(); });
-      small_fft<Size>(values);
+      unroll<Size>([&](auto i) PIPEOPS_INLINE_LAMBDA { values[i] = held(leaf[i]); });
+      small_fft<Size, T>(values);
       unroll<Size>([&](auto i) PIPEOPS_INLINE_LAMBDA { leaf[i] = values[i]; });
     }
   }
@@ -218,10 +211,10 @@ class Fft {
           return C{splat(value.real()), splat(value.imag())};
         };
         C* const x = part + j;
-        const C a = x[0].held();
-        const C b = x[quarter].held() * twiddle(2);
-        const C c = x[2 * quarter].held() * twiddle(1);
-        const C d = x[3 * quarter].held() * twiddle(3);
+        const C a = held(x[0]);
+        const C b = held(x[quarter]) * twiddle(2);
+        const C c = held(x[2 * quarter]) * twiddle(1);
+        const C d = held(x[3 * quarter]) * twiddle(3);
         const C sum = a + b, difference = a - b, odd_sum = c + d,
                 odd_difference = (c - d).times_i();
         const auto put = [&](int64_t at, C value) PIPEOPS_INLINE_LAMBDA {

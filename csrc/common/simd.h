@@ -6,8 +6,7 @@
 #include <type_traits>
 #include <utility>
 
-#define PIPEOPS_INLINE [[gnu::always_inline]] inline
-#define PIPEOPS_INLINE_LAMBDA __attribute__((always_inline))
+#include "common/inline.h"
 
 namespace pipeops {
 
@@ -24,14 +23,6 @@ using Vec = typename VectorOf<T, kLanes<T>>::type;
 
 template <class V>
 using Scalar = std::remove_cvref_t<decltype(std::declval<V>()[0])>;
-
-// Calls body(0) ... body(Count - 1) with constants, so that arrays they index stay in registers.
-template <int Count, class Body>
-PIPEOPS_INLINE void unroll(Body body) {
-  [&]<int... I>(std::integer_sequence<int, I...>) PIPEOPS_INLINE_LAMBDA {
-    (body(std::integral_constant<int, I>{}), ...);
-  }(std::make_integer_sequence<int, Count>{});
-}
 
 template <class T>
 PIPEOPS_INLINE Vec<T> splat(T value) {

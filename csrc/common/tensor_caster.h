@@ -27,9 +27,8 @@ namespace pybind11::detail {
 
 // None becomes a view with no data, for optional tensors. A complex tensor gains a last axis
 // of two, as in torch.view_as_real.
-template <class T, int Rank>
-struct type_caster<pipeops::View<T, Rank>> {
-  using View = pipeops::View<T, Rank>;
+template <class T, int Rank, class View>
+struct view_caster {
   PYBIND11_TYPE_CASTER(View, const_name("torch.Tensor"));
 
   bool load(handle tensor, bool) {
@@ -42,7 +41,10 @@ struct type_caster<pipeops::View<T, Rank>> {
     const object dtype = tensor.attr(PIPEOPS_INTERNED("dtype"));
     const bool pairs = dtype.ptr() == complex.ptr();
     if (!pairs && dtype.ptr() != real.ptr()) return false;
-    if (!tensor.attr(PIPEOPS_INTERNED("is_cpu")).template cast<bool>()) return false;
+    const handle is_here = std::is_same_v<View, pipeops::HostView<T, Rank>>
+                               ? PIPEOPS_INTERNED("is_cpu")
+                               : PIPEOPS_INTERNED("is_" PIPEOPS_DEVICE);
+    if (!tensor.attr(is_here).template cast<bool>()) return false;
     const tuple shape = tensor.attr(PIPEOPS_INTERNED("shape"));
     if (shape.size() + pairs != Rank) return false;
     const tuple stride = tensor.attr(PIPEOPS_INTERNED("stride"))();
@@ -59,6 +61,13 @@ struct type_caster<pipeops::View<T, Rank>> {
       throw value_error("a tensor has no storage; pass one that holds data");
     return true;
   }
+};
+
+template <class T, int Rank>
+struct type_caster<pipeops::View<T, Rank>> : view_caster<T, Rank, pipeops::View<T, Rank>> {};
+
+template <class T, int Rank>
+struct type_caster<pipeops::HostView<T, Rank>> : view_caster<T, Rank, pipeops::HostView<T, Rank>> {
 };
 
 }  // namespace pybind11::detail

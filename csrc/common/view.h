@@ -23,6 +23,14 @@ struct View {
   }
 };
 
+// A view that stays on the host when the kernel's other views are on a GPU.
+template <class T, int Rank>
+struct HostView : View<T, Rank> {};
+
+struct Range {
+  int64_t first, end;
+};
+
 constexpr int64_t ceil_div(int64_t value, int64_t divisor) {
   return (value + divisor - 1) / divisor;
 }

@@ -1,6 +1,7 @@
 // A filter bank planned for overlap-save. ops/cwt/plan.py writes these tables.
 #pragma once
 
+#include "common/inline.h"
 #include "common/view.h"
 
 namespace pipeops {
@@ -21,15 +22,42 @@ struct Filter {
 
 template <class T>
 struct Bank {
-  View<const int64_t, 2> group_table, filter_table;
+  HostView<const int64_t, 2> group_table;
+  View<const int64_t, 2> filter_table;
   View<const T, 1> coefficients;
   bool reflect;
 
   int64_t groups() const { return group_table.shape[0]; }
-  int64_t filters() const { return filter_table.shape[0]; }
   const Group& group(int64_t i) const { return *reinterpret_cast<const Group*>(group_table.at(i)); }
-  const Filter& filter(int64_t i) const {
+  PIPEOPS_INLINE const Filter& filter(int64_t i) const {
     return *reinterpret_cast<const Filter*>(filter_table.at(i));
+  }
+};
+
+// One block of one group: a unit of work.
+struct Block {
+  const Group* group;
+  int64_t first;   // its first output sample
+  int64_t offset;  // on the CPU, where its share of a signal's partial results starts
+
+  constexpr int64_t end() const { return first + group->step; }
+  constexpr int64_t input_start() const { return first - group->margin; }
+};
+
+// The output columns that fall in a block, and where they lie among a filter's samples.
+struct Columns {
+  int64_t first, count;
+  int64_t first_sample, sample_step;
+
+  constexpr Columns(const Block& block, const Filter& filter, int64_t hop, int64_t length)
+      : first(ceil_div(block.first, hop)),
+        count(ceil_div(block.end() < length ? block.end() : length, hop) - first),
+        first_sample((first * hop - block.input_start()) >> filter.decimation),
+        sample_step(hop >> filter.decimation) {}
+
+  // How many of them are whole vectors of neighbouring samples.
+  constexpr int64_t in_vectors(int lanes) const {
+    return sample_step == 1 && first_sample % lanes == 0 ? count / lanes * lanes : 0;
   }
 };
 

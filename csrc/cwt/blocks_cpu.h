@@ -11,16 +11,6 @@
 
 namespace pipeops {
 
-// One block of one group: a unit of work.
-struct Block {
-  const Group* group;
-  int64_t first;   // its first output sample
-  int64_t offset;  // where its share of a signal's partial results starts
-
-  int64_t end() const { return first + group->step; }
-  int64_t input_start() const { return first - group->margin; }
-};
-
 // A bank's blocks and FFT tables, shared by all threads of a call.
 template <class T>
 class Schedule {

@@ -4,23 +4,6 @@
 namespace pipeops {
 namespace {
 
-// The output columns that fall in a block, and where they lie among a filter's samples.
-struct Columns {
-  int64_t first, count;
-  int64_t first_sample, sample_step;
-
-  Columns(const Block& block, const Filter& filter, int64_t hop, int64_t length)
-      : first(ceil_div(block.first, hop)),
-        count(ceil_div(std::min(block.end(), length), hop) - first),
-        first_sample((first * hop - block.input_start()) >> filter.decimation),
-        sample_step(hop >> filter.decimation) {}
-
-  // How many of them are whole vectors of neighbouring samples.
-  int64_t in_vectors(int lanes) const {
-    return sample_step == 1 && first_sample % lanes == 0 ? count / lanes * lanes : 0;
-  }
-};
-
 // Whole vectors go from the FFT's last pass straight to the output, so its arithmetic hides the
 // wait for memory.
 template <class T>
@@ -30,7 +13,8 @@ void write_columns(BlockFilter<T>& transform, const Block& block, const Filter& 
   const int64_t whole = columns.in_vectors(L), first = columns.first_sample / L;
   const auto take = [=](int64_t i, ComplexVec<T> value) PIPEOPS_INLINE_LAMBDA {
     if (uint64_t(i - first) >= uint64_t(whole / L)) return false;
-    complex ? value.store_pairs(out + 2 * L * (i - first)) : store(out + L * (i - first), value.re);
+    complex ? store_pairs(out + 2 * L * (i - first), value)
+            : store(out + L * (i - first), value.re);
     return true;
   };
   const ComplexVec<T>* const samples = transform.apply(block, filter, take);
@@ -47,7 +31,7 @@ void read_columns(const T* from, const Columns& columns, int64_t size, ComplexVe
   const int64_t whole = columns.in_vectors(L), first = columns.first_sample / L;
   std::fill(samples, samples + first, ComplexVec<T>{});
   for (int64_t i = 0; i < whole / L; ++i) {
-    samples[first + i] = ComplexVec<T>::load_pairs(from + 2 * L * i);
+    samples[first + i] = load_pairs(from + 2 * L * i);
   }
   std::fill(samples + first + whole / L, samples + size / L, ComplexVec<T>{});
   for (int64_t i = whole; i < columns.count; ++i) {
@@ -99,10 +83,7 @@ void filter_bank_backward(const Bank<T>& bank, View<const T, 4> grad_out, int64_
   });
 }
 
-#define PIPEOPS_INSTANTIATE(T)                                                           \
-  template void filter_bank(const Bank<T>&, View<const T, 2>, int64_t, View<T, 4>, int); \
-  template void filter_bank_backward(const Bank<T>&, View<const T, 4>, int64_t, View<T, 2>, int);
-PIPEOPS_INSTANTIATE(float)
-PIPEOPS_INSTANTIATE(double)
+PIPEOPS_INSTANTIATE_FILTER_BANK(float)
+PIPEOPS_INSTANTIATE_FILTER_BANK(double)
 
 }  // namespace pipeops

@@ -5,38 +5,17 @@
 namespace pipeops {
 namespace {
 
-class ColumnGrid {
+// With the columns' starts in a table, since every filter visits every column.
+class TabledGrid : public ColumnGrid {
  public:
-  ColumnGrid(int64_t length, int64_t width) : length_(length), width_(width), starts_(width + 1) {
-    for (int64_t column = 0, start = 0, excess = 0; column <= width; ++column) {
-      starts_[column] = start;
-      excess += length % width;
-      start += length / width + (excess >= width);
-      if (excess >= width) excess -= width;
-    }
+  TabledGrid(int64_t length, int64_t width) : ColumnGrid{length, width}, starts_(width + 1) {
+    for (int64_t column = 0; column <= width; ++column) starts_[column] = ColumnGrid::start(column);
   }
 
   int64_t start(int64_t column) const { return starts_[column]; }
   int64_t samples(int64_t column) const { return starts_[column + 1] - starts_[column]; }
 
-  // The columns [first, end) within `reach` samples of a block.
-  std::pair<int64_t, int64_t> near(const Block& block, int64_t reach) const {
-    return {containing(block.first - reach), containing(block.end() + reach) + 1};
-  }
-
-  // A bound on their number for any block and filter of a group, whose origin is its longest reach.
-  int64_t most_near(const Group& group) const {
-    const double span = group.step - 2 * group.origin;
-    return std::min<double>(width_, span * width_ / length_ + 4);
-  }
-
  private:
-  int64_t containing(int64_t position) const {
-    position = std::clamp<int64_t>(position, 0, length_ - 1);
-    return (static_cast<__int128>(position + 1) * width_ - 1) / length_;
-  }
-
-  int64_t length_, width_;
   std::vector<int64_t> starts_;
 };
 
@@ -46,12 +25,12 @@ class BlockPool {
   static constexpr int L = kLanes<T>, K = kEdgeReach<T>;
 
  public:
-  BlockPool(const Bank<T>& bank, const ColumnGrid& grid) : bank_(bank), grid_(grid) {}
+  BlockPool(const Bank<T>& bank, const TabledGrid& grid) : bank_(bank), grid_(grid) {}
 
   void sum(const Block& block, const Filter& filter, const ComplexVec<T>* samples, T* out) {
     place(block, filter);
     for (int64_t i = first_ / L; i < ceil_div(end_, L); ++i) {
-      store(values_ + i * L, samples[i].re * samples[i].re + samples[i].im * samples[i].im);
+      store(values_ + i * L, samples[i].power());
     }
     clear_outside(2 * K, 2 * K);
     const auto [first, end] = grid_.near(block, pooling_reach<T>(filter));
@@ -141,7 +120,7 @@ class BlockPool {
   }
 
   const Bank<T>& bank_;
-  const ColumnGrid& grid_;
+  const TabledGrid& grid_;
   Buffer<T> buffer_;
   T* values_ = nullptr;  // one for each low-rate sample of the block, which owns [first_, end_)
   const T* weights_ = nullptr;
@@ -153,7 +132,7 @@ class BlockPool {
 template <class T>
 void scalogram(const Bank<T>& bank, View<const T, 2> x, View<T, 3> out, int threads) {
   const int64_t width = out.shape[2];
-  const ColumnGrid grid(x.shape[1], width);
+  const TabledGrid grid(x.shape[1], width);
   const Schedule<T> schedule(bank, [&](const Group& group) {
     return (group.end_filter - group.first_filter) * grid.most_near(group);
   });
@@ -184,8 +163,7 @@ void scalogram(const Bank<T>& bank, View<const T, 2> x, View<T, 3> out, int thre
       }
       T* const row = out.at(signal, filter.row);
       for (int64_t column = 0; column < width; ++column) {
-        // Rounding can take a silent column just below zero.
-        row[column] = at_least(std::exchange(totals[column], 0), 0.0) / grid.samples(column);
+        row[column] = grid.mean(std::exchange(totals[column], 0), grid.samples(column));
       }
     }
   };
@@ -195,7 +173,7 @@ void scalogram(const Bank<T>& bank, View<const T, 2> x, View<T, 3> out, int thre
 template <class T>
 void scalogram_backward(const Bank<T>& bank, View<const T, 2> x, View<const T, 3> grad_out,
                         View<T, 2> grad_x, int threads) {
-  const ColumnGrid grid(x.shape[1], grad_out.shape[2]);
+  const TabledGrid grid(x.shape[1], grad_out.shape[2]);
   gather_gradient(bank, grad_x, threads, [&] {
     return [&, pool = BlockPool<T>(bank, grid)](BlockFilter<T>& transform, int64_t signal,
                                                 const Block& block) mutable {
@@ -213,11 +191,7 @@ void scalogram_backward(const Bank<T>& bank, View<const T, 2> x, View<const T, 3
   });
 }
 
-#define PIPEOPS_INSTANTIATE(T)                                                                     \
-  template void scalogram(const Bank<T>&, View<const T, 2>, View<T, 3>, int);                      \
-  template void scalogram_backward(const Bank<T>&, View<const T, 2>, View<const T, 3>, View<T, 2>, \
-                                   int);
-PIPEOPS_INSTANTIATE(float)
-PIPEOPS_INSTANTIATE(double)
+PIPEOPS_INSTANTIATE_SCALOGRAM(float)
+PIPEOPS_INSTANTIATE_SCALOGRAM(double)
 
 }  // namespace pipeops

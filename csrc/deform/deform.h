@@ -3,6 +3,8 @@
 
 #include <cmath>
 
+#include "common/executor.h"
+#include "common/inline.h"
 #include "common/view.h"
 
 namespace pipeops {
@@ -36,7 +38,7 @@ struct Sampling {
   }
 
   // A huge or NaN offset lands outside the signal; NaN also stays in the fraction.
-  Position<T> position(int64_t k, int64_t t, double offset) const {
+  PIPEOPS_INLINE Position<T> position(int64_t k, int64_t t, double offset) const {
     const double moved = shift(k, offset);
     if (!(std::fabs(moved) < 0x1p50)) return {-2, static_cast<T>(moved == moved ? 0 : moved)};
     const double whole = std::floor(moved);
@@ -45,11 +47,16 @@ struct Sampling {
 };
 
 template <class T>
-void deform_sample(const Sampling<T>& sampling, View<T, 3> out, int threads);
+void deform_sample(const Sampling<T>& sampling, View<T, 3> out, Executor executor);
 
 template <class T>
 void deform_sample_backward(const Sampling<T>& sampling, View<const T, 3> grad_out,
                             View<T, 3> grad_x, View<T, 4> grad_offsets, View<T, 4> grad_weights,
-                            int threads);
+                            Executor executor);
+
+#define PIPEOPS_INSTANTIATE_DEFORM(T)                                                    \
+  template void deform_sample(const Sampling<T>&, View<T, 3>, Executor);                 \
+  template void deform_sample_backward(const Sampling<T>&, View<const T, 3>, View<T, 3>, \
+                                       View<T, 4>, View<T, 4>, Executor);
 
 }  // namespace pipeops

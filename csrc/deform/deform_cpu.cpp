@@ -219,11 +219,7 @@ void deform_sample_backward(const Sampling<T>& sampling, View<const T, 3> grad_o
   });
 }
 
-#define PIPEOPS_INSTANTIATE(T)                                                           \
-  template void deform_sample(const Sampling<T>&, View<T, 3>, int);                      \
-  template void deform_sample_backward(const Sampling<T>&, View<const T, 3>, View<T, 3>, \
-                                       View<T, 4>, View<T, 4>, int);
-PIPEOPS_INSTANTIATE(float)
-PIPEOPS_INSTANTIATE(double)
+PIPEOPS_INSTANTIATE_DEFORM(float)
+PIPEOPS_INSTANTIATE_DEFORM(double)
 
 }  // namespace pipeops

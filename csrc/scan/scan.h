@@ -1,11 +1,12 @@
 // Mamba's selective scan.
 #pragma once
 
+#include "common/executor.h"
 #include "common/view.h"
 
 namespace pipeops {
 
-// Steps between checkpoints. ops/scan/registration.py has the same number.
+// Steps between checkpoints. ops/scan/division.py has the same number.
 constexpr int kChunk = 128;
 
 // A view with no data stands for an argument that was left out.
@@ -23,16 +24,23 @@ struct Scan {
   bool softplus, B_varies, C_varies;
 
   // How the work is cut up. A run of `shared` channels reads one group of B and one of C, and is
-  // divided into parts of `part_channels`. Time is divided into `segments`.
+  // divided into parts of `part_channels`. Time is divided into `segments`, on a GPU one a chunk.
   int64_t shared, part_channels, segments;
 
   constexpr int64_t batch() const { return u.shape[0]; }
   constexpr int64_t dim() const { return u.shape[1]; }
   constexpr int64_t states() const { return A.shape[1]; }
   constexpr int64_t length(int64_t row) const {
-    return lengths.data ? *lengths.at(row) : u.shape[2];
+    // A GPU's lengths are not checked while a graph is captured.
+    const int64_t given = lengths.data ? *lengths.at(row) : u.shape[2];
+    return given < 0 ? 0 : given < u.shape[2] ? given : u.shape[2];
   }
   constexpr int64_t parts() const { return dim() / shared * ceil_div(shared, part_channels); }
+  constexpr Range channels_of(int64_t part) const {
+    const int64_t in_run = ceil_div(shared, part_channels), run_end = (part / in_run + 1) * shared;
+    const int64_t first = run_end - shared + part % in_run * part_channels;
+    return {first, first + part_channels < run_end ? first + part_channels : run_end};
+  }
 };
 
 template <class T>
@@ -46,9 +54,9 @@ struct ScanGradients {
 };
 
 template <class T>
-void selective_scan(const Scan<T>& scan, View<T, 3> y, View<T, 3> last_state, int threads);
+void selective_scan(const Scan<T>& scan, View<T, 3> y, View<T, 3> last_state, Executor executor);
 
 template <class T>
-void selective_scan_backward(const Scan<T>& scan, const ScanGradients<T>& grads, int threads);
+void selective_scan_backward(const Scan<T>& scan, const ScanGradients<T>& grads, Executor executor);
 
 }  // namespace pipeops

@@ -20,7 +20,7 @@ struct Stretch {
 template <class T, class MakeWorker>
 void for_each_stretch(const Scan<T>& scan, int64_t first, int64_t count, int threads,
                       MakeWorker make_worker) {
-  const int64_t parts = scan.parts(), parts_in_run = ceil_div(scan.shared, scan.part_channels);
+  const int64_t parts = scan.parts();
   parallel_workers(scan.batch() * parts * count, threads, [&] {
     auto bundle = std::make_unique<Bundle<T>>(scan);
     return [&, worker = make_worker(*bundle), bundle = std::move(bundle)](int64_t task) mutable {
@@ -30,10 +30,8 @@ void for_each_stretch(const Scan<T>& scan, int64_t first, int64_t count, int thr
 
       const Stretch stretch{part, segment, std::min(segment * span, length),
                             std::min((segment + 1) * span, length)};
-      const int64_t run = part / parts_in_run * scan.shared;
-      int64_t channel = run + part % parts_in_run * scan.part_channels;
-      for (const int64_t end = std::min(channel + scan.part_channels, run + scan.shared);
-           channel < end; channel += bundle->channels) {
+      const auto [start, end] = scan.channels_of(part);
+      for (int64_t channel = start; channel < end; channel += bundle->channels) {
         bundle->select(row, channel, end);
         worker(stretch);
       }

@@ -1,6 +1,8 @@
 // The ADMM sweeps of variational mode decomposition, on real (cosine) spectra.
 #pragma once
 
+#include "common/executor.h"
+#include "common/inline.h"
 #include "common/view.h"
 
 namespace pipeops {
@@ -8,7 +10,37 @@ namespace pipeops {
 // What a sweep adds up over the bins of one mode.
 struct ModeSums {
   double power, moment, change;
+
+  constexpr void operator+=(const ModeSums& other) {
+    power += other.power;
+    moment += other.moment;
+    change += other.change;
+  }
 };
+
+// Updates one mode's bins, whose `distance` from its centre is scaled by sqrt(alpha), and returns
+// the change. The residual is the spectrum less the modes and half the dual.
+template <class V>
+PIPEOPS_INLINE V relax(V& residual, V& mode, V distance) {
+  const V old = mode;
+  mode = (residual + old) / (distance * distance + 1);
+  residual -= mode - old;
+  return mode - old;
+}
+
+// The dual step. The modes' sum less the spectrum is -(residual + half the dual).
+template <class V, class T>
+PIPEOPS_INLINE void ascend(V& residual, V& half_dual, T half_tau) {
+  const V step = -half_tau * (residual + half_dual);
+  half_dual += step;
+  residual -= step;
+}
+
+// Bins of a run are counted from the one nearest the centre, which float32 can do finely at any
+// length.
+constexpr double nearest_bin(double centre, int64_t size) {
+  return centre > 0 ? centre < size ? int64_t(centre + 0.5) : size : 0;
+}
 
 // Every tensor is dense.
 template <class T>
@@ -30,6 +62,10 @@ struct Sweeps {
   constexpr int64_t length() const { return modes.shape[2]; }
   constexpr double bin_width() const { return 0.5 / length(); }
 
+  constexpr bool is_settled(const ModeSums& sums) const {
+    return relative >= 0 && sums.change <= relative * sums.power;
+  }
+
   // `sums` are in bins. A mode with no energy stays where it is.
   constexpr double next_centre(int64_t mode, double centre, const ModeSums& sums) const {
     return sums.power == 0 || (pin_first && mode == 0) ? centre
@@ -42,7 +78,7 @@ class Verdict {
  public:
   template <class T>
   constexpr void add(const Sweeps<T>& sweeps, const ModeSums& sums) {
-    settled_ &= sweeps.relative >= 0 && sums.change <= sweeps.relative * sums.power;
+    settled_ &= sweeps.is_settled(sums);
     change_ += sums.change;
   }
   template <class T>
@@ -57,6 +93,6 @@ class Verdict {
 };
 
 template <class T>
-void vmd_sweeps(const Sweeps<T>& sweeps, int threads);
+void vmd_sweeps(const Sweeps<T>& sweeps, Executor executor);
 
 }  // namespace pipeops

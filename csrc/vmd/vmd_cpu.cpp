@@ -51,8 +51,7 @@ class Decomposition {
       for (int64_t k = 0; k < count; ++k) {
         ModeSums total{};
         for (const ModeSums* part = sums + k; part < sums + tiles_ * count; part += count) {
-          total = {total.power + part->power, total.moment + part->moment,
-                   total.change + part->change};
+          total += *part;
         }
         centres[k] = s_.next_centre(k, centres[k], total);
         verdict.add(s_, total);
@@ -107,22 +106,20 @@ class Decomposition {
     const int64_t first = tile.first, size = tile.size;
     T* const residual = tile.data;
     for (int64_t k = 0; k < s_.count(); ++k) {
-      // Bins count from the centre's nearest, which float32 can do finely at any length.
       const double centre = centres[k] / s_.bin_width();
-      const double origin = std::clamp<double>(std::nearbyint(centre), first, first + size);
+      const double origin = first + nearest_bin(centre - first, size);
       sums[k] = update(residual, mode(tile, k, sweep), mode(tile, k, sweep + 1), size,
                        first - origin, centre - origin);
       sums[k].moment += origin * sums[k].power;
     }
     if (s_.tau == 0) return;
-    // The residual includes -lambda / 2, so the modes' sum less the signal is -(residual + lambda /
-    // 2).
     T* const half_dual = tile.data + (rows_ - 1) * size;
     const T half_tau = s_.tau / 2;
     for (int64_t j = 0; j < size; j += L) {
-      const V step = -half_tau * (load(residual + j) + load(half_dual + j));
-      store(half_dual + j, load(half_dual + j) + step);
-      store(residual + j, load(residual + j) - step);
+      V rest = load(residual + j), dual = load(half_dual + j);
+      ascend(rest, dual, half_tau);
+      store(residual + j, rest);
+      store(half_dual + j, dual);
     }
   }
 
@@ -133,12 +130,10 @@ class Decomposition {
     V power[2] = {}, moment[2] = {}, change[2] = {};
     V bin[2] = {first_bin + lane_numbers<T>(), first_bin + T{L} + lane_numbers<T>()};
     const auto step = [&](int64_t j, auto i) PIPEOPS_INLINE_LAMBDA {
-      const V distance = bin[i] * scale + shift, old = in_register(load(from + j)),
-              rest = in_register(load(residual + j));
-      const V mode = (rest + old) / (distance * distance + 1), difference = mode - old,
-              square = mode * mode;
+      V mode = in_register(load(from + j)), rest = in_register(load(residual + j));
+      const V difference = relax(rest, mode, bin[i] * scale + shift), square = mode * mode;
       store(to + j, mode);
-      store(residual + j, rest - difference);
+      store(residual + j, rest);
       power[i] += in_register(square);
       moment[i] += square * bin[i];
       change[i] += difference * difference;

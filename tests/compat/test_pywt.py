@@ -36,7 +36,7 @@ def test_the_signature_is_the_original():
 @pytest.mark.parametrize("wavelet", ["morl", "cmor1.5-1.0", "cmor0.7-2.3", "cmor14-0.1"])
 @pytest.mark.parametrize("precision", [10, 12])
 @pytest.mark.parametrize("method", ["conv", "fft"])
-def test_same_numbers(kernels, wavelet, precision, method):
+def test_same_numbers(cpu_kernels, wavelet, precision, method):
     assert_same(noise(1501), SCALES, wavelet, 0.004, method, precision=precision)
 
 

@@ -30,7 +30,7 @@ def test_the_signature_is_the_original():
         (2, 1, (10, 0, 1, 0, 1, 1e-7)),
     ],
 )
-def test_same_numbers_and_sweeps(kernels, length, gain, settings):
+def test_same_numbers_and_sweeps(cpu_kernels, length, gain, settings):
     results = []
     for function in (VMD, vmdpy.VMD):
         np.random.seed(3)  # noqa: NPY002

@@ -6,6 +6,7 @@ from pipeops.nn import Mamba
 from support.compare import assert_near
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "settings",
     [
@@ -38,6 +39,7 @@ def test_equals_mambapy_from_the_seed_to_the_gradients(backend, settings):
         assert_near(parameter.grad, theirs.get_parameter(name).grad, 1e-4)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("d_conv", [1, 4])
 def test_a_stream_equals_one_pass(backend, d_conv):
     layer = Mamba(8, d_conv=d_conv).double()

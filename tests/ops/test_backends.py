@@ -21,11 +21,12 @@ def run_python(code, **environment):
     return done
 
 
-def test_an_unusable_back_end_is_refused_with_the_cause():
+def test_an_unusable_back_end_is_refused_with_the_cause(monkeypatch):
+    monkeypatch.setattr("pipeops.ops._gpu.cuda_obstacle", lambda device: "no nvcc")
     with pytest.raises(ValueError, match=r"'tpu'.*reference"), pipeops.use_backend("tpu"):
         pass
     with (
-        pytest.raises(RuntimeError, match=r"'cuda' is not available: .+"),
+        pytest.raises(RuntimeError, match=r"'cuda' is not available: no nvcc"),
         pipeops.use_backend("cuda"),
     ):
         pass

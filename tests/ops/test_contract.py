@@ -54,7 +54,9 @@ def _poisoned_outputs():
 
 
 @every_sample
-@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize(
+    "dtype", [torch.float64, torch.float32, torch.float16, torch.bfloat16], ids=str
+)
 def test_values_and_gradients(backend, sample, dtype):
     tolerance = {torch.float64: 1e-10, torch.float32: sample.tolerance32}.get(dtype, 1e-2)
     inputs = sample.inputs(dtype)
@@ -87,6 +89,7 @@ LAYOUTS = {
 }
 
 
+@pytest.mark.heavy
 @every_sample
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_any_strides(kernels, sample, layout):
@@ -114,9 +117,10 @@ def test_any_strides_in_the_output_gradient(sample, layout):
     ids=lambda sample: sample.name,
 )
 def test_one_sample(backend, sample):
-    assert_matches_reference(sample.call, sample.inputs(length=1), 1e-10, floor=1)
+    assert_matches_reference(sample.call, sample.inputs(batch=1, length=1), 1e-10, floor=1)
 
 
+@pytest.mark.heavy
 @every_sample
 def test_empty_batch(backend, sample):
     empty = with_gradients(sample.call, sample.inputs(batch=0))
@@ -131,6 +135,7 @@ def _rows(sample, inputs, rows):
     return [each[rows] if sample.is_batched(i) else each for i, each in enumerate(inputs)]
 
 
+@pytest.mark.heavy
 @every_sample
 def test_a_signal_is_unmoved_by_nan_in_another(backend, sample):
     inputs = sample.inputs()
@@ -142,6 +147,7 @@ def test_a_signal_is_unmoved_by_nan_in_another(backend, sample):
         assert_near([each[row : row + 1] for each in together], alone, 1e-12)
 
 
+@pytest.mark.heavy
 @each_operator
 def test_a_row_past_two_to_the_31(kernels, sample):
     inputs = sample.inputs(torch.float32, batch=2)
@@ -156,6 +162,7 @@ def test_a_row_past_two_to_the_31(kernels, sample):
     assert_near(with_gradients(sample.call, inputs), dense, 1e-6)
 
 
+@pytest.mark.heavy
 @every_sample
 def test_bits_repeat(kernels, sample):
     inputs = sample.inputs(torch.float32)
@@ -180,6 +187,7 @@ def test_calls_from_several_threads(sample):
         assert_near(result, sample.call(*inputs), 1e-12)
 
 
+@pytest.mark.heavy
 @every_sample
 def test_autocast_computes_in_float32(backend, sample):
     inputs = sample.inputs(torch.float32)

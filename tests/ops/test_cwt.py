@@ -3,7 +3,6 @@ import math
 
 import numpy as np
 import pytest
-import pywt
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -36,6 +35,7 @@ def test_equals_the_defining_sum(backend, norm, padding, mode, scale):
 
 @pytest.mark.parametrize("scale", [16, 32, 64])
 def test_agrees_with_pywavelets(backend, scale):
+    pywt = pytest.importorskip("pywt")
     # PyWavelets integrates a tabulated wavelet, which delays it by half a sample and so leaves
     # only whole, large scales comparable. Its wavelet has gain sqrt(scale) where ours has 2.
     x = np.random.default_rng(0).normal(size=3000)
@@ -106,6 +106,7 @@ def test_a_wavelet_far_wider_than_the_signal_costs_no_more(kernels, padding):
     assert_near(cwt(x, [1e-12], padding=padding)[0], wanted, 1e-6)
 
 
+@pytest.mark.heavy
 @given(
     length=st.integers(1, 6000),
     log_frequencies=st.lists(st.floats(-3.3, math.log10(0.499)), min_size=1, max_size=12),

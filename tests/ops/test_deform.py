@@ -99,6 +99,7 @@ def test_every_offset_of_a_tile_far_but_inside(kernels):
     assert y.flatten().tolist() == [4_500_000] + [0] * 7
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(("batch", "channels", "groups"), [(257, 6, 2), (2, 1280, 80), (2, 0, 2)])
 def test_odd_shapes(kernels, batch, channels, groups):
     inputs = [torch.randn(batch, channels, 9), *torch.randn(2, batch, groups, 3, 9)]
@@ -116,6 +117,7 @@ def test_the_output_keeps_the_memory_order(backend):
     assert deform_sample1d(x.mT.contiguous().mT, *tables).mT.is_contiguous()
 
 
+@pytest.mark.heavy
 @given(
     length=st.integers(1, 900),
     width=st.sampled_from([1, 3, 4, 8, 9, 16, 24, 32, 45, 64]),

@@ -39,11 +39,13 @@ def test_quiet_columns_beside_a_burst_are_right(backend):
     assert worst_decibels(got, exact(x, 128), within=90) < 0.05
 
 
+@pytest.mark.heavy
 def test_each_frequency_of_noise_is_right(kernels):
     x = torch.randn(48_000)
     assert (scalogram(x, FREQUENCIES, width=128) / exact(x, 128) - 1).abs().max() < 1e-4
 
 
+@pytest.mark.heavy
 @given(
     tones=st.lists(st.tuples(st.floats(0.001, 0.49), st.floats(-60, 0)), min_size=1, max_size=3),
     start=st.integers(0, 11_990),
@@ -64,6 +66,7 @@ def test_cells_within_60_db_are_right_and_none_is_negative(
     assert worst_decibels(got, exact(x, width, padding=padding), within=60) < 0.05
 
 
+@pytest.mark.heavy
 def test_a_long_column_keeps_its_precision(kernels):
     x = torch.tensor([1.0, 0.0, -1.0, 0.0]).repeat(2**20)
     assert scalogram(x, [0.25], width=1, padding="reflect").item() == pytest.approx(1, abs=1e-5)

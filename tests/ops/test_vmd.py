@@ -4,7 +4,6 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-import vmdpy
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -36,7 +35,7 @@ def test_finds_three_tones_in_any_units(backend, gain, dtype):
 @pytest.mark.parametrize(("tau", "dc"), [(0, False), (0.5, True)])
 def test_sweeps_are_those_of_vmdpy(backend, tau, dc):
     x = V + 0.1 * torch.randn(1000)
-    modes, _, history = vmdpy.VMD(x.numpy(), 2000, tau, 4, dc, 1, 1e-2)
+    modes, _, history = pytest.importorskip("vmdpy").VMD(x.numpy(), 2000, tau, 4, dc, 1, 1e-2)
     found = vmd(x, 4, tau=tau, dc=dc, tol=0, max_iter=len(history) - 1)
     order = history[-1].argsort()
     assert_near(found.frequencies, torch.tensor(history[-1, order]), 1e-10)
@@ -79,6 +78,7 @@ def test_each_signal_stops_by_itself(backend):
         assert_near([each[row] for each in together], vmd(signal, 3), 1e-12)
 
 
+@pytest.mark.heavy
 def test_the_gradient_follows_each_signals_own_sweeps(kernels):
     x = torch.stack([V, V + 0.1 * torch.randn(1000)])
     assert_matches_reference(
@@ -93,6 +93,7 @@ def test_running_out_of_sweeps_is_reported(backend):
     assert vmd(torch.zeros(8), 2, tol=0, max_iter=9).iterations == 9
 
 
+@pytest.mark.heavy
 def test_threads_can_share_one_signal(kernels):
     x = parts(20_011).sum(0) + 0.1 * torch.randn(20_011)
     results = []
@@ -103,6 +104,7 @@ def test_threads_can_share_one_signal(kernels):
     assert_near(results[2], results[0], 1e-13)
 
 
+@pytest.mark.heavy
 @given(
     length=st.integers(1, 2500),
     count=st.integers(1, 9),
@@ -117,6 +119,14 @@ def test_any_size_matches_the_reference(kernels, length, count, tau, dc, sweeps)
     assert_matches_reference(
         call if length > 20 else lambda x: call(x).modes.sum(1), [x], 1e-9, 1e-3
     )
+
+
+@pytest.mark.parametrize(("length", "count"), [(8300, 2), (700, 19)])
+def test_a_long_signal_or_many_modes(kernels, length, count):
+    x = torch.stack([parts(length).sum(0) + 0.1 * torch.randn(length), torch.zeros(length)])
+    call = partial(vmd, n_modes=count, tau=0.2, max_iter=3)
+    assert call(x).iterations.tolist() == [3, 1]
+    assert_matches_reference(call, [x], 1e-10)
 
 
 @pytest.mark.parametrize("sweeps", [2, 60])

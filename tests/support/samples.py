@@ -9,6 +9,9 @@ import torch
 
 import pipeops
 
+# Set while Triton's interpreter runs, which takes 0.1 s for each channel and chunk of a scan.
+lean = False
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -22,7 +25,13 @@ class Sample:
     tolerance32: float = 1e-5
 
     def inputs(self, dtype=torch.float64, batch=3, length=None):
-        return [each.to(dtype) for each in self.make(batch, length or self.length)]
+        length = length or self.length
+        if lean:
+            batch, length = (
+                min(batch, 1 + self.traced),
+                min(length, 140 if "scan" in self.name else 1200),
+            )
+        return [each.to(dtype) for each in self.make(batch, length)]
 
     def is_batched(self, index):
         return self.batched is None or index in self.batched
@@ -54,10 +63,12 @@ def _deform(name, channels, groups, taps, spread=2.0, traced=False, **settings):
     return Sample(name, partial(pipeops.deform_sample1d, **settings), make, length, traced=traced)
 
 
-def _scan(name, dim, states, B, C, extras=True, length=150, traced=False):
-    """B and C are a number of groups, "shared" or "constant"."""
+def _scan(name, dims, states, B, C, extras=True, length=150, traced=False):
+    """B and C are a number of groups, "shared" or "constant". `dims` is (usual, lean)."""
 
     def make(batch, length):
+        dim = dims[lean]
+
         def coefficients(kind):
             shapes = {"shared": (batch, states, length), "constant": (dim, states)}
             return _randn(*shapes.get(kind, (batch, kind, states, length)))
@@ -98,11 +109,11 @@ SAMPLES = [
     _deform("deform-wide", 75, 1, 4, stride=3, padding=5, dilation=3, offset_scale=0.7),
     _deform("deform-seven-channels", 7, 7, 1, padding=0),
     _deform("deform-far", 6, 2, 3, spread=3000.0, padding=1),
-    _scan("scan", 24, 16, "shared", "shared", traced=True),
-    _scan("scan-bare", 7, 5, "shared", "constant", extras=False),
-    _scan("scan-grouped", 90, 3, 2, 3),
-    _scan("scan-constant", 41, 19, "constant", "constant"),
-    _scan("scan-constant-B", 6, 1, "constant", 6),
+    _scan("scan", (24, 2), 16, "shared", "shared", traced=True),
+    _scan("scan-bare", (7, 3), 5, "shared", "constant", extras=False),
+    _scan("scan-grouped", (90, 6), 3, 2, 3),
+    _scan("scan-constant", (41, 2), 19, "constant", "constant"),
+    _scan("scan-constant-B", (6, 6), 1, "constant", 6),
     _vmd("vmd", 1701, traced=True),
     _vmd("vmd-dual", 300, alpha=500.0, tau=0.3, dc=True, init=[0, 3.5, 1.5]),
 ]

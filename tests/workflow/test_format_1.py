@@ -37,5 +37,7 @@ def write_model(folder):
 
 def test_format_1_gives_its_recorded_answers(tmp_path):
     results = pipeops.predict(write_model(tmp_path), stream(1000, 1, 512).cumsum(1) / 50)
-    found = [math.log(each["probabilities"]["hum"] / each["probabilities"]["whine"]) for each in results]
+    found = [
+        math.log(each["probabilities"]["hum"] / each["probabilities"]["whine"]) for each in results
+    ]
     assert found == pytest.approx(json.loads((FIXTURE / "log_odds.json").read_text()), abs=1e-3)

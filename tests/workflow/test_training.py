@@ -42,7 +42,7 @@ def test_stops_early_and_keeps_the_best_weights(data, monkeypatch):
     losses, weights = iter([3.0, 1.0, 2.0, 1.5, 0.0]), []
 
     def validate(trainer):
-        weights.append(trainer.network.head[0].weight.clone())
+        weights.append(trainer.averaged.network.head[0].weight.clone())
         return {"val_loss": next(losses)}
 
     monkeypatch.setattr(Trainer, "_validate", validate)

@@ -137,7 +137,7 @@ def cwt(
     rows = torch.from_numpy(signals.reshape(-1, length))
     out = np.empty((len(sizes), len(rows), length, 1 + parsed.is_complex), signals.dtype)
     plan = _plan(parsed, precision, sizes.tobytes(), sizes.dtype.str, length, rows.dtype)
-    run("filter_bank", rows.dtype, plan, rows, 1, torch.from_numpy(out).transpose(0, 1))
+    run("filter_bank", rows.dtype, plan.bank, rows, 1, torch.from_numpy(out).transpose(0, 1))
     if parsed.is_complex:
         out = out.view(np.result_type(out, np.complex64))
     coefficients = np.moveaxis(out.reshape(len(sizes), *batch, length), -1, axis % signals.ndim + 1)

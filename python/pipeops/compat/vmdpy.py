@@ -7,6 +7,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 
 from pipeops.ops import _checks
+from pipeops.ops._backend import choosing
 from pipeops.ops.vmd import cosine
 from pipeops.ops.vmd.checks import MOST_MODES, Settings
 from pipeops.ops.vmd.kernel import run_sweeps
@@ -35,12 +36,9 @@ def VMD(
     settings = Settings(starts.tolist(), alpha, tau, bool(DC), 0.0, _MOST_SWEEPS).checked()
     # vmdpy's change is that of an unnormalised FFT of 2T samples, over 2T, plus one rounding unit.
     limit = (_checks.between("tol", tol, 0, 1) - np.spacing(1.0)) / (2 * length)
-    swept = run_sweeps(
-        cosine.transform(torch.from_numpy(signal)[None]),
-        settings,
-        absolute=limit,
-        with_history=True,
-    )
+    spectrum = cosine.transform(torch.from_numpy(signal)[None])
+    with choosing("cpu"):
+        swept = run_sweeps(spectrum, settings, absolute=limit, with_history=True)
     assert swept.previous_modes is not None and swept.history is not None
     sweeps = int(swept.iterations)
     # It returns the iterate before the last, and fills the Nyquist bin from the one below.

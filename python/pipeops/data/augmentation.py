@@ -36,3 +36,16 @@ def colour(windows: Tensor, decibels: float, generator: torch.Generator) -> Tens
     response = torch.randn(*windows.shape[:-1], _RIPPLES + 1, generator=generator) @ ripples
     gain = 10 ** (decibels / math.sqrt(2) * response / 20)
     return torch.fft.irfft(spectrum * gain)[..., :length] + mean
+
+
+def stretch(windows: Tensor, share: float, generator: torch.Generator) -> Tensor:
+    """Plays each window up to ``share`` faster or slower, as if a pump ran at another speed."""
+    length = windows.shape[-1]
+    spectra = torch.fft.rfft(torch.cat([windows, windows.flip(-1)], -1), norm="forward")
+    factors = torch.empty(len(windows)).uniform_(1 - share, 1 + share, generator=generator)
+    return torch.stack(
+        [
+            torch.fft.irfft(spectrum, 2 * round(length * factor), norm="forward")[:, :length]
+            for spectrum, factor in zip(spectra, factors.tolist(), strict=True)
+        ]
+    )

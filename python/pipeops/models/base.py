@@ -26,6 +26,8 @@ class Recipe:
     class_weights: bool = True
     label_smoothing: float = 0.0
     colour: float = 0.0
+    stretch: float = 0.0
+    averaging: float = 0.0
     noisy_share: float = 0.0
     noise_snr: tuple[float, float] = (5.0, 30.0)
     consistency: float = 0.0
@@ -40,6 +42,8 @@ class Recipe:
         for name, most in (
             ("warmup", 0.9),
             ("colour", 40),
+            ("stretch", 0.3),
+            ("averaging", 0.9999),
             ("overlap", 0.99),
             ("label_smoothing", 0.9),
             ("noisy_share", 1),

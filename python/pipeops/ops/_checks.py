@@ -52,7 +52,7 @@ def same_device(first_name: str, first: Tensor, **others: Tensor) -> None:
         if other.device != first.device:
             raise ValueError(
                 f"{name} is on {other.device} and {first_name} on {first.device}, but they must "
-                f"share a device; pass {name}.to({first_name}.device)"
+                f"share a device; move {name} there"
             )
 
 
@@ -101,7 +101,8 @@ def choice(name: str, value: object, choices: Collection[str]) -> None:
         raise ValueError(f"{name} is {value!r}, which is not known; pass one of {listed}")
 
 
-def gradient(grad: Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> None:
+def gradient(grad: Tensor, shape: tuple[int, ...], dtype: torch.dtype, like: Tensor) -> None:
+    same_device("the input", like, grad=grad)
     if grad.shape != shape or grad.dtype != dtype:
         raise ValueError(
             f"grad is {grad.dtype} of shape {tuple(grad.shape)}, but the result was {dtype} of "

@@ -59,24 +59,21 @@ def use_instruction_set(name: str) -> Iterator[None]:
         _module = previous
 
 
-def _kernels(dtype: torch.dtype) -> Any:
-    if load_error:
-        raise RuntimeError(f"the CPU kernels did not load ({load_error}); reinstall pipeops")
-    return _module.float64 if dtype == torch.float64 else _module.float32
-
-
 def lanes(dtype: torch.dtype) -> int:
     """How many float32 or float64 values a SIMD vector holds."""
-    return _kernels(dtype).lanes
+    return _module.vector_bytes // dtype.itemsize
 
 
 def run(kernel: str, dtype: torch.dtype, *arguments: Any) -> None:
     """Runs a kernel in float32 or float64, on torch's threads."""
-    getattr(_kernels(dtype), kernel)(*arguments, torch.get_num_threads())
+    if load_error:
+        raise RuntimeError(f"the CPU kernels did not load ({load_error}); reinstall pipeops")
+    kernels = _module.float64 if dtype == torch.float64 else _module.float32
+    getattr(kernels, kernel)(*arguments, torch.get_num_threads())
 
 
 def with_huge_pages(fresh: torch.Tensor) -> torch.Tensor:
     """Asks for huge pages under an unwritten tensor: small ones can cost more than the kernel."""
-    if fresh.nbytes >= 4 << 20 and not load_error:
+    if fresh.nbytes >= 4 << 20 and fresh.is_cpu and not load_error:
         _module.advise_huge_pages(fresh.data_ptr(), fresh.nbytes)
     return fresh

@@ -1,12 +1,15 @@
 """Registers custom ops in the ``pipeops`` namespace."""
 
 import functools
+import inspect
 import operator
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from pipeops.ops._backend import AUTO, choice, choosing
 
 _library = torch.library.Library("pipeops", "DEF")
 
@@ -51,23 +54,42 @@ def define(
     """Defines an op from its kernel's signature, with its fake, autograd and autocast rules.
 
     This is what ``torch.library.custom_op`` does, less a wrapper that imports the whole
-    compiler on the first call.
+    compiler on the first call. The op gains a last argument, ``backend``, which carries
+    ``use_backend`` into a compiled graph and into the backward pass.
     """
-    schema = torch.library.infer_schema(kernel, mutates_args=())
-    _library.define(
-        name + schema, tags=[torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides]
-    )
-    _library.impl(name, kernel, "CPU")
+    inputs, outputs = torch.library.infer_schema(kernel, mutates_args=()).split(") -> ")
+    tags = [torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides]
+    _library.define(f'{name}{inputs}, str backend="{AUTO}") -> {outputs}', tags=tags)
+    count = len(inspect.signature(kernel).parameters)
+
+    def on_backend(*arguments: Any) -> Any:
+        # The dispatcher leaves out an argument that has its default value.
+        with choosing((*arguments, AUTO)[count]):
+            return kernel(*arguments[:count])
+
+    def save_with_backend(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.backend = inputs[count]
+        if save:
+            save(ctx, inputs[:count], output)
+
+    def backward_on_backend(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        with choosing(ctx.backend):
+            return *backward(ctx, *grads), None
+
+    for key in ("CPU", "CUDA"):
+        _library.impl(name, on_backend, key)
     op = getattr(torch.ops.pipeops, name).default
-    torch.library.register_fake(op, fake, lib=_library)
-    torch.library.register_autograd(op, backward, setup_context=save, lib=_library)
+    torch.library.register_fake(op, lambda *arguments: fake(*arguments[:count]), lib=_library)
+    torch.library.register_autograd(
+        op, backward_on_backend, setup_context=save_with_backend, lib=_library
+    )
     if not name.startswith("_"):
         for device in ("cpu", "cuda"):
             torch.library.register_autocast(op, device, torch.float32, lib=_library)
 
     def call(*arguments: Any) -> Any:
         if torch.compiler.is_compiling() or _needs_dispatch(arguments):
-            return op(*arguments)
+            return op(*arguments, choice.name)
         return kernel(*arguments)
 
     return call

@@ -14,6 +14,17 @@ from pipeops.workflow.training import train
 
 _log = logging.getLogger("pipeops")
 
+# The simulated faults are broad in frequency and brief in time, and the sensors do not differ.
+_SETTINGS = {
+    "epochs": 16,
+    "omega0": 6.0,
+    "n_frequencies": 48,
+    "n_columns": 8,
+    "colour": 0,
+    "stretch": 0,
+    "noisy_share": 0.25,
+}
+
 
 def demo(
     model: str = "cnn-gru", out: PathLike | None = None, *, seed: int = 0, **settings: Any
@@ -28,5 +39,5 @@ def demo(
         check_free(folder)
         manifest = simulate(model, folder / "data", seed=seed)
         _log.info("The recordings are simulated, so the score says nothing about real pipes")
-        trained = train(manifest, model, folder / "model", seed=seed, **{"epochs": 16, **settings})
+        trained = train(manifest, model, folder / "model", seed=seed, **{**_SETTINGS, **settings})
         return {**evaluate(trained, manifest), "simulated": True}

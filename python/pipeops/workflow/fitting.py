@@ -1,5 +1,6 @@
 """The training loop, on Hugging Face Accelerate."""
 
+import copy
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -7,9 +8,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 from tqdm import tqdm
 
-from pipeops.data.augmentation import colour
+from pipeops.data.augmentation import colour, stretch
 from pipeops.data.windows import Windows
 from pipeops.models import Network, Recipe
 from pipeops.workflow.objective import Objective, class_weights, with_noisy_copies
@@ -66,6 +68,8 @@ class Trainer:
             else torch.ones(len(labels))
         )
         objective = Objective(network, recipe, weights).to(accelerator.device)
+        # What is validated and kept: a moving average of the weights.
+        self.averaged = copy.deepcopy(objective).eval()
         optimizer = torch.optim.AdamW(
             objective.parameters(), weight_decay=recipe.weight_decay, fused=True
         )
@@ -98,9 +102,7 @@ class Trainer:
                 loss = scores.get("val_loss", -epoch)
                 if loss < best_loss:
                     best_loss, best_epoch = loss, epoch
-                    best_weights = {
-                        name: each.clone() for name, each in self.network.state_dict().items()
-                    }
+                    best_weights = copy.deepcopy(self.averaged.network.state_dict())
                 elif epoch - best_epoch >= self.recipe.patience:
                     break
         self.network.load_state_dict(best_weights)
@@ -115,7 +117,6 @@ class Trainer:
         random = np.random.default_rng([self.seed, epoch, rank + 1])
         noise = torch.Generator().manual_seed(int(random.integers(2**62)))
         torch.manual_seed(int(random.integers(2**62)))
-        self.objective.train()
         norms = [each for each in self.network.modules() if isinstance(each, _BATCH_NORMS)]
         total = torch.zeros((), device=accelerator.device)
         for step, indices in enumerate(
@@ -129,36 +130,46 @@ class Trainer:
             for norm in norms:
                 norm.momentum = max(1 / (step + 1), 0.1)
             windows = self.training.read(indices.tolist(), random if self.recipe.jitter else None)
-            loss, _ = self._loss(windows, self.targets[indices], noise)
+            batch = self._augmented(torch.from_numpy(windows), noise)
+            loss, _ = self._loss(self.objective, batch, self.targets[indices], noise)
             accelerator.backward(loss)
             accelerator.clip_grad_norm_(self.objective.parameters(), 5.0)
             self.optimizer.step()
             self.optimizer.zero_grad()
+            self._average((epoch - 1) * self.steps + step)
             total += loss.detach()
             bar.update()
-        if processes > 1:  # each has its own normalisation statistics from the last batch
-            broadcast(list(self.network.buffers()))
+        if processes > 1:  # each has its own normalisation statistics
+            broadcast(list(self.averaged.buffers()))
         return accelerator.reduce(total, "mean").item() / self.steps
 
     def _loss(
-        self, windows: Any, targets: torch.Tensor, noise: torch.Generator
-    ) -> tuple[torch.Tensor, torch.Tensor]:
-        objective = (
-            self.objective
-            if self.objective.training
-            else self.accelerator.unwrap_model(self.objective)
-        )
-        batch = torch.from_numpy(windows)
-        if self.objective.training and self.recipe.colour:
-            batch = colour(batch, self.recipe.colour, noise)
-        batch = with_noisy_copies(batch, self.recipe, noise)
+        self, objective: Any, windows: Tensor, targets: Tensor, noise: torch.Generator
+    ) -> tuple[Tensor, Tensor]:
+        batch = with_noisy_copies(windows, self.recipe, noise)
         return objective(batch.to(self.accelerator.device), targets.to(self.accelerator.device))
+
+    def _augmented(self, windows: Tensor, noise: torch.Generator) -> Tensor:
+        for change, amount in ((colour, self.recipe.colour), (stretch, self.recipe.stretch)):
+            windows = change(windows, amount, noise) if amount else windows
+        return windows
+
+    @torch.no_grad()
+    def _average(self, steps_done: int) -> None:
+        # The memory grows with the run, so that the first weights are soon forgotten.
+        memory = min(self.recipe.averaging, steps_done / (steps_done + 9))
+        pairs = zip(
+            self.averaged.network.state_dict().values(),
+            self.network.state_dict().values(),
+            strict=True,
+        )
+        for mean, latest in pairs:
+            mean.lerp_(latest, 1 - memory) if mean.is_floating_point() else mean.copy_(latest)
 
     @torch.no_grad()
     def _validate(self) -> dict[str, float]:
         if not len(self.validation):
             return {}
-        self.objective.eval()
         noise = torch.Generator().manual_seed(self.seed)
         totals = torch.zeros(2, device=self.accelerator.device)
         share = slice(self.accelerator.process_index, None, self.accelerator.num_processes)
@@ -166,7 +177,9 @@ class Trainer:
             # The noisy copies are of a batch's first windows, which would all be of one class.
             order = torch.randperm(len(indices), generator=noise)
             targets = self.validation_targets[list(indices)][order]
-            loss, logits = self._loss(windows[order.numpy()], targets, noise)
+            loss, logits = self._loss(
+                self.averaged, torch.from_numpy(windows)[order], targets, noise
+            )
             totals[0] += loss * len(indices)
             totals[1] += (logits.argmax(1).cpu() == targets).sum().item()
         loss, accuracy = (self.accelerator.reduce(totals, "sum") / len(self.validation)).tolist()

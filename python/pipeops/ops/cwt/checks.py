@@ -39,3 +39,5 @@ def width(columns: int, length: int) -> None:
             f"width is {columns}, but a column needs at least one of the {length} samples; "
             f"pass a width of at most {length}"
         )
+    if columns * length >= 2**62:
+        raise ValueError(f"width {columns} times {length} samples is over 2^62; cut the signal up")

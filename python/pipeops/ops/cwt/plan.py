@@ -18,15 +18,22 @@ _WIDEST_VECTOR = 16
 _TASKS = 8
 
 
-class Plan(NamedTuple):
-    groups: Tensor
+class Bank(NamedTuple):
+    """``Bank`` in csrc/cwt/bank.h."""
+
+    groups: Tensor  # on the host
     filters: Tensor
     coefficients: Tensor
     reflect: bool
 
+
+class Plan(NamedTuple):
+    bank: Bank
+    decimations: list[int]  # the filters', on the host
+
     @property
     def nbytes(self) -> int:
-        return self.filters.nbytes + self.coefficients.nbytes
+        return self.bank.filters.nbytes + self.bank.coefficients.nbytes
 
 
 class _Row(NamedTuple):
@@ -45,12 +52,19 @@ class _Layout(NamedTuple):
 
 
 class _Planner:
-    def __init__(self, length: int, reflect: bool, dtype: torch.dtype, pooled: bool):
+    def __init__(self, length: int, reflect: bool, dtype: torch.dtype, pooled: bool, backend: str):
+        self.backend = backend
         self.length, self.reflect, self.dtype, self.pooled = length, reflect, dtype, pooled
 
     def fft_cost(self, size: int) -> float:
         """Roughly cycles: passes cost more once the data has left L1, and again past L2."""
         doublings = math.log2(2 * size * self.dtype.itemsize)
+        if self.backend != "cpu":
+            # Past 32 KB, fewer blocks share a multiprocessor; past 128 KB, none fits on chip.
+            spills = (
+                3 * max(doublings - 15, 0) + 40 * (doublings > 17) if self.backend == "cuda" else 0
+            )
+            return size * (doublings + spills)
         spills = 2 * max(doublings - 13, 0) + 8 * max(doublings - 16, 0)
         return 200 + size * (doublings + spills) / 6
 
@@ -70,14 +84,15 @@ class _Planner:
             # A lone block's zeros on the left wrap round to serve as those on its right.
             whole = size >= span + (2 * margin if self.reflect else margin)
             step = span if whole else size - 2 * margin
-            if step > 0:
+            # Triton's FFTs come from torch, which is best with few and large ones.
+            if whole or (step > 0 and self.backend != "triton"):
                 blocks = -(-span // step)
                 cost = self.fft_cost(size) + sum(
                     count * self.fft_cost(max(size >> halvings, _SMALLEST_FFT))
                     for halvings, count in counts.items()
                 )
                 yield _Layout(blocks * cost, size, step, margin, -overhang, blocks)
-            if whole or size > 64 * (margin + _SMALLEST_FFT * 16):
+            if whole or (self.backend != "triton" and size > 64 * (margin + _SMALLEST_FFT * 16)):
                 return
             size *= 2
 
@@ -96,6 +111,8 @@ class _Planner:
                     groups[-1] = joined, joint
                     continue
             groups.append((members, layout))
+        if self.backend != "cpu":
+            return groups
         # A block is one thread's work, so none may be much of the whole.
         share = sum(layout.cost for _, layout in groups) / _TASKS
         pieces = []
@@ -128,6 +145,8 @@ def make_plan(
     length: int,
     dtype: torch.dtype,
     *,
+    backend: str = "cpu",
+    device: torch.device | None = None,
     reflect: bool = False,
     hop: int = 1,
     width: int | None = None,
@@ -152,10 +171,12 @@ def make_plan(
     edges: dict[int, int] = {}
     group_table: list[list[int]] = []
     filter_table: list[list[int]] = []
-    for members, layout in _Planner(length, reflect, dtype, width is not None).groups(rows):
+    for members, layout in _Planner(length, reflect, dtype, width is not None, backend).groups(
+        rows
+    ):
         first = len(filter_table)
         group_table.append([*layout[1:], first, first + len(members)])
-        for row in members:
+        for row in sorted(members, key=lambda row: row.halvings):
             halvings = min(row.halvings, int(math.log2(layout.size // _SMALLEST_FFT)))
             if width and halvings and halvings not in edges:
                 edges[halvings] = store(pooling.edge_weights(halvings, dtype))
@@ -163,11 +184,9 @@ def make_plan(
             filter_table.append(
                 [row.row, first_bin, parts.shape[1], store(parts), halvings, edges.get(halvings, 0)]
             )
-    # A clone, because torch aligns its memory to a cache line and NumPy does not.
-    coefficients = torch.from_numpy(np.concatenate(tables)).clone()
-    return Plan(
-        torch.from_numpy(np.array(group_table, np.int64)),
-        torch.from_numpy(np.array(filter_table, np.int64)),
-        coefficients,
-        reflect,
+    # A copy, because torch aligns its memory to a cache line and NumPy does not.
+    coefficients = torch.from_numpy(np.concatenate(tables)).to(device, copy=True)
+    groups, described = (
+        torch.from_numpy(np.array(table, np.int64)) for table in (group_table, filter_table)
     )
+    return Plan(Bank(groups, described.to(device), coefficients, reflect), described[:, 4].tolist())

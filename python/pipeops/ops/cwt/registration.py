@@ -7,8 +7,10 @@ import torch
 from torch import Tensor
 
 from pipeops.ops import _checks
+from pipeops.ops._backend import backend_for, runner
 from pipeops.ops._cache import SizedCache
-from pipeops.ops._extension import run, with_huge_pages
+from pipeops.ops._extension import with_huge_pages
+from pipeops.ops._gpu import protected
 from pipeops.ops._library import compute_dtype, define, widened
 from pipeops.ops.cwt import checks
 from pipeops.ops.cwt.filters import morlet
@@ -17,11 +19,15 @@ from pipeops.ops.cwt.plan import Plan, make_plan
 # Up to this length, whole spectra of the filters stay in cache.
 _SHORT = 2048
 
+run = runner("pipeops.ops.cwt")
+
 
 @SizedCache
 def _cached_plan(
     length: int,
     dtype: torch.dtype,
+    device: torch.device,
+    backend: str,
     frequencies: tuple[float, ...],
     sample_rate: float,
     omega0: float,
@@ -43,15 +49,31 @@ def _cached_plan(
         morlet(f / sample_rate, omega0, norm, length, reflect, keep_band, dtype)
         for f in frequencies
     ]
-    return make_plan(filters, length, dtype, reflect=reflect, hop=hop, width=width)
+    return make_plan(
+        filters,
+        length,
+        dtype,
+        backend=backend,
+        device=device,
+        reflect=reflect,
+        hop=hop,
+        width=width,
+    )
 
 
-def _prepare(x: Tensor, frequencies: Sequence[float], *settings: Any) -> tuple[Plan, Tensor]:
-    """The plan, and ``x`` as (signals, time) in the kernels' type."""
+def _prepare(x: Tensor, frequencies: Sequence[float], *settings: Any) -> tuple[Any, Tensor]:
+    """The plan as its back end takes it, and ``x`` as (signals, time) in the kernels' type."""
     _checks.real_tensor("x", x)
     _checks.time_axis("x", x)
     signals = widened(x).reshape(-1, x.shape[-1])
-    return _cached_plan(x.shape[-1], signals.dtype, tuple(frequencies), *settings), signals
+    backend = backend_for(x)
+    plan = _cached_plan(
+        x.shape[-1], signals.dtype, x.device, backend, tuple(frequencies), *settings
+    )
+    if backend != "cpu":
+        protected(plan.bank.filters)
+        protected(plan.bank.coefficients)
+    return plan if backend == "triton" else plan.bank, signals
 
 
 def _empty_transform(x: Tensor, frequencies: Sequence[float], *settings: Any) -> Tensor:
@@ -80,7 +102,7 @@ def _cwt(
 ) -> Tensor:
     plan, signals = _prepare(x, frequencies, sample_rate, omega0, norm, padding, hop, None)
     out = with_huge_pages(_empty_transform(x, frequencies, hop))
-    run("filter_bank", signals.dtype, plan, signals, hop, _by_signal(out))
+    run("filter_bank", signals, plan, signals, hop, _by_signal(out))
     return out
 
 
@@ -97,8 +119,8 @@ def _cwt_backward(
     grad_x = with_huge_pages(_empty_cwt_gradient(grad, _checks.integer("length", length)))
     plan, signals = _prepare(grad_x, frequencies, sample_rate, omega0, norm, padding, hop, None)
     shape = (*grad_x.shape[:-1], len(frequencies), -(-length // hop))
-    _checks.gradient(grad, shape, signals.dtype.to_complex())
-    run("filter_bank_backward", signals.dtype, plan, _by_signal(grad.contiguous()), hop, signals)
+    _checks.gradient(grad, shape, signals.dtype.to_complex(), grad_x)
+    run("filter_bank_backward", signals, plan, _by_signal(grad.contiguous()), hop, signals)
     return grad_x
 
 
@@ -117,7 +139,7 @@ def _scalogram(
 ) -> Tensor:
     plan, signals = _prepare(x, frequencies, sample_rate, omega0, norm, padding, 1, width)
     out = with_huge_pages(_empty_scalogram(x, frequencies, width))
-    run("scalogram", signals.dtype, plan, signals, _by_signal(out))
+    run("scalogram", signals, plan, signals, _by_signal(out))
     return out
 
 
@@ -132,10 +154,10 @@ def _scalogram_backward(
     width: int,
 ) -> Tensor:
     plan, signals = _prepare(x, frequencies, sample_rate, omega0, norm, padding, 1, width)
-    _checks.gradient(grad, (*x.shape[:-1], len(frequencies), width), signals.dtype)
+    _checks.gradient(grad, (*x.shape[:-1], len(frequencies), width), signals.dtype, x)
     grad_x = with_huge_pages(signals.new_empty(x.shape))
     rows = _by_signal(grad.contiguous())
-    run("scalogram_backward", signals.dtype, plan, signals, rows, grad_x.view(signals.shape))
+    run("scalogram_backward", signals, plan, signals, rows, grad_x.view(signals.shape))
     return grad_x.to(x.dtype)
 
 

@@ -33,6 +33,7 @@ def tensors(
     x: Tensor, offsets: Tensor, weights: Tensor, stride: int, padding: int, dilation: int
 ) -> None:
     _checks.real_tensor("x", x)
+    _checks.same_device("x", x, offsets=offsets, weights=weights)
     _checks.same_dtype("x", x, offsets=offsets, weights=weights)
     _checks.rank("x", x, ("batch", "channels", "time"))
     _checks.time_axis("x", x)

@@ -6,6 +6,7 @@ from torch import Tensor
 from pipeops.ops._layout import in_order_of
 from pipeops.ops._library import autocast_inputs, widened
 from pipeops.ops.deform import checks
+from pipeops.ops.deform.sampling import Sampling
 
 
 def deform_sample1d(
@@ -21,13 +22,11 @@ def deform_sample1d(
     checks.tensors(x, offsets, weights, stride, padding, dilation)
     batch, channels, length = x.shape
     _, groups, taps, outputs = offsets.shape
-    middle = dilation * (taps - 1) // 2
-    grid = torch.arange(taps, device=x.device)[:, None] * dilation - middle
-    shift = (offset_scale * (grid + offsets.double())).clamp(-(2.0**50), 2.0**50)
-    floor = shift.detach().nan_to_num(2.0**50).floor()
-    whole = floor.long() + torch.arange(outputs, device=x.device) * stride - padding + middle
+    whole, fraction = Sampling(
+        x, offsets, weights, stride, padding, dilation, offset_scale
+    ).positions()
     padded = torch.nn.functional.pad(widened(x), (1, 1)).unflatten(1, (groups, channels // groups))
-    fraction = (shift - floor).to(padded.dtype)[:, :, None]
+    fraction = fraction.to(padded.dtype)[:, :, None]
 
     def samples(position: Tensor) -> Tensor:
         index = (position.clamp(-1, length) + 1).flatten(2)[:, :, None]

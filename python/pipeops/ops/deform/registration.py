@@ -6,10 +6,14 @@ import torch
 from torch import Tensor
 
 from pipeops.ops import _checks
-from pipeops.ops._extension import run, with_huge_pages
+from pipeops.ops._backend import backend_for, runner
+from pipeops.ops._extension import with_huge_pages
 from pipeops.ops._layout import empty_in_order_of
 from pipeops.ops._library import compute_dtype, define, widened
 from pipeops.ops.deform import checks
+from pipeops.ops.deform.sampling import Sampling
+
+run = runner("pipeops.ops.deform")
 
 
 def _empty_output(x: Tensor, offsets: Tensor, *_: Any) -> Tensor:
@@ -21,10 +25,9 @@ def _empty_gradients(x: Tensor, offsets: Tensor, dtype: torch.dtype) -> tuple[Te
     return empty_in_order_of(x, dtype), *taps
 
 
-def _sampling(x: Tensor, offsets: Tensor, weights: Tensor, *settings: Any) -> tuple[Any, ...]:
-    """The members of ``Sampling`` in csrc/deform/deform.h, checked."""
+def _sampling(x: Tensor, offsets: Tensor, weights: Tensor, *settings: Any) -> Sampling:
     checks.tensors(x, offsets, weights, *checks.geometry(*settings)[:3])
-    return widened(x), widened(offsets), widened(weights), *settings
+    return Sampling(widened(x), widened(offsets), widened(weights), *settings)
 
 
 def _forward(
@@ -38,7 +41,7 @@ def _forward(
 ) -> Tensor:
     sampling = _sampling(x, offsets, weights, stride, padding, dilation, offset_scale)
     out = with_huge_pages(empty_in_order_of(x, compute_dtype(x.dtype), offsets.shape[3]))
-    run("deform_sample", out.dtype, sampling, out)
+    run("deform_sample", out, sampling, out)
     return out.to(x.dtype)
 
 
@@ -53,12 +56,23 @@ def _backward(
     offset_scale: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
     sampling = _sampling(x, offsets, weights, stride, padding, dilation, offset_scale)
-    _checks.gradient(grad, (*x.shape[:2], offsets.shape[3]), x.dtype)
+    _checks.gradient(grad, (*x.shape[:2], offsets.shape[3]), x.dtype, x)
     dtype = compute_dtype(x.dtype)
     grad_x, grad_offsets, grad_weights = map(with_huge_pages, _empty_gradients(x, offsets, dtype))
+    # The GPU kernels scatter with atomics, whose order varies.
+    ordered = backend_for(x) != "cpu" and torch.are_deterministic_algorithms_enabled()
+    grad = widened(grad)
     run(
-        "deform_sample_backward", dtype, sampling, widened(grad), grad_x, grad_offsets, grad_weights
+        "deform_sample_backward",
+        grad,
+        sampling,
+        grad,
+        None if ordered else grad_x,
+        grad_offsets,
+        grad_weights,
     )
+    if ordered:
+        sampling.scatter_in_order(grad, grad_x)
     return grad_x.to(x.dtype), grad_offsets.to(x.dtype), grad_weights.to(x.dtype)
 
 

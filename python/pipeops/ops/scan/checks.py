@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from pipeops.ops import _checks
+from pipeops.ops._gpu import is_capturing
 
 _REQUIRED = ("u", "delta", "A", "B", "C")
 
@@ -74,7 +75,9 @@ class Inputs(NamedTuple):
 
     def check_lengths(self) -> None:
         length = self.u.shape[2]
-        for value in () if self.lengths is None else self.lengths.tolist():
+        if self.lengths is None or is_capturing(self.lengths):  # the kernels clamp them too
+            return
+        for value in self.lengths.tolist():
             if not 0 <= value <= length:
                 raise ValueError(
                     f"lengths holds {value}, but a row has 0 to {length} steps; "

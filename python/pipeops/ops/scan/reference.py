@@ -1,6 +1,5 @@
 """The scan in plain torch, a step at a time."""
 
-
 import torch
 from torch import Tensor
 

@@ -1,42 +1,19 @@
 """``torch.ops.pipeops.selective_scan``, with its backward op."""
 
-import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from pipeops.ops import _checks
-from pipeops.ops._extension import lanes, run, with_huge_pages
+from pipeops.ops._backend import runner
+from pipeops.ops._extension import with_huge_pages
 from pipeops.ops._layout import empty_in_order_of
 from pipeops.ops._library import compute_dtype, define
 from pipeops.ops.scan.checks import Inputs
+from pipeops.ops.scan.division import CHUNK, Gradients, divided
 
-_CHUNK = 128
-_LEAST_SEGMENT = 512
-
-
-class _Division(NamedTuple):
-    """The last members of ``Scan`` in csrc/scan/scan.h."""
-
-    shared: int
-    part_channels: int
-    segments: int
-
-
-def _divide(inputs: Inputs) -> _Division:
-    """Shares the work by rows, then by channels and, if threads would still idle, by time."""
-    batch, dim, length = inputs.u.shape
-    groups = (each.shape[1] if each.ndim == 4 else 1 for each in (inputs.B, inputs.C))
-    shared = max(math.gcd(*(dim // count for count in groups)), 1)
-    threads, width = torch.get_num_threads(), lanes(inputs.u.dtype)
-    runs, strips = max(batch * dim // shared, 1), -(-shared // width)
-    parts = 1
-    while parts < strips and runs * parts % threads and runs * parts < 4 * threads:
-        parts += 1
-    ways = min(threads // (runs * parts), length // _LEAST_SEGMENT)
-    # One segment more than threads: the one whose start is known is done while others are measured.
-    return _Division(shared, -(-strips // parts) * width, ways + 1 if ways > 1 else 1)
+run = runner("pipeops.ops.scan")
 
 
 def _checked(inputs: Inputs) -> Inputs:
@@ -46,41 +23,20 @@ def _checked(inputs: Inputs) -> Inputs:
     return inputs.cast(compute_dtype(inputs.u.dtype))
 
 
-def _scan(
-    inputs: Inputs, checkpoints: Tensor, softplus: bool, division: _Division
-) -> tuple[Any, ...]:
-    """The members of ``Scan``."""
-    u, delta, A, B, C, D, z, *rest = inputs
-    four_axes = (
-        each if each.ndim == 4 else each[:, None] if each.ndim == 3 else each[None, ..., None]
-        for each in (B, C)
-    )
-    return (
-        u,
-        delta,
-        z,
-        A,
-        *four_axes,
-        D,
-        *rest,
-        checkpoints if checkpoints.numel() else None,
-        softplus,
-        B.ndim > 2,
-        C.ndim > 2,
-        *division,
-    )
-
-
 def _checkpoint_shape(u: Tensor, A: Tensor, keep: bool) -> tuple[int, ...]:
     # At least two, so that a compiled graph need not tell one chunk from several.
-    return u.shape[0], u.shape[2] // _CHUNK + 2 if keep else 0, A.shape[1], u.shape[1]
+    return u.shape[0], u.shape[2] // CHUNK + 2 if keep else 0, A.shape[1], u.shape[1]
 
 
 def _empty_results(
-    u: Tensor, delta: Tensor, A: Tensor, *rest: Any
+    u: Tensor, delta: Tensor, A: Tensor, *rest: Any, dtype: torch.dtype | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
     state = u.new_empty((*u.shape[:2], A.shape[1]), dtype=compute_dtype(u.dtype))
-    return empty_in_order_of(u, u.dtype), state, state.new_empty(_checkpoint_shape(u, A, rest[-1]))
+    return (
+        empty_in_order_of(u, dtype or u.dtype),
+        state,
+        state.new_empty(_checkpoint_shape(u, A, rest[-1])),
+    )
 
 
 def _forward(
@@ -98,11 +54,11 @@ def _forward(
     keep_checkpoints: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:
     inputs = _checked(Inputs(u, delta, A, B, C, D, z, delta_bias, initial_state, lengths))
-    y, last_state, checkpoints = _empty_results(*inputs, keep_checkpoints)
+    y, last_state, checkpoints = _empty_results(u, delta, A, keep_checkpoints, dtype=inputs.u.dtype)
     # Chunks past a row's length are never written.
     with_huge_pages(checkpoints)[:, -2 if lengths is None else 0 :].zero_()
-    scan = _scan(inputs, checkpoints, delta_softplus, _divide(inputs))
-    run("selective_scan", y.dtype, scan, with_huge_pages(y), last_state)
+    scan = divided(inputs, checkpoints, delta_softplus)
+    run("selective_scan", y, scan, with_huge_pages(y), last_state)
     return y.to(u.dtype), last_state, checkpoints
 
 
@@ -139,46 +95,35 @@ def _backward(
     given = Inputs(u, delta, A, B, C, D, z, delta_bias, initial_state, lengths)
     inputs = _checked(given)
     (batch, dim, length), states, dtype = u.shape, A.shape[1], inputs.u.dtype
-    _checks.gradient(grad_y, u.shape, u.dtype)
-    _checks.gradient(grad_state, (batch, dim, states), dtype)
+    _checks.gradient(grad_y, u.shape, u.dtype, u)
+    _checks.gradient(grad_state, (batch, dim, states), dtype, u)
     if not checkpoints.numel():  # a graph that was traced with gradients off
         checkpoints = _forward(*inputs, delta_softplus, True)[2]
-    _checks.gradient(checkpoints, _checkpoint_shape(u, A, True), dtype)
-    division = _divide(inputs)
-    parts = dim // division.shared * -(-division.shared // division.part_channels)
+    _checks.gradient(checkpoints, _checkpoint_shape(u, A, True), dtype, u)
+    scan = divided(inputs, checkpoints, delta_softplus)
     grad_u, grad_delta, grad_z = (
         None if each is None else with_huge_pages(empty_in_order_of(each, dtype))
         for each in (u, delta, z)
     )
     grad_initial = grad_state.new_empty(grad_state.shape)
     varying = grad_state.new_zeros(
-        batch, parts, states, 2, length if max(B.ndim, C.ndim) > 2 else 0
+        batch, scan.parts, states, 2, length if scan.B_varies or scan.C_varies else 0
     )
-    per_state = grad_state.new_empty(batch, division.segments, 3, dim, states)
-    per_channel = grad_state.new_empty(batch, division.segments, 2, dim)
-    grads = (
-        grad_y.to(dtype),
-        grad_state,
-        grad_u,
-        grad_delta,
-        grad_z,
-        grad_initial,
-        varying,
-        per_state,
-        per_channel,
-    )
+    per_state = grad_state.new_empty(batch, scan.segments, 3, dim, states)
+    per_channel = grad_state.new_empty(batch, scan.segments, 2, dim)
+    sums = (grad_initial, varying, per_state, per_channel)
     run(
         "selective_scan_backward",
-        dtype,
-        _scan(inputs, checkpoints.contiguous(), delta_softplus, division),
-        grads,
+        scan.u,
+        scan,
+        Gradients(grad_y.to(dtype), grad_state, grad_u, grad_delta, grad_z, *sums),
     )
 
     def summed(which: int, coefficients: Tensor) -> Tensor:
         if coefficients.ndim == 2:
             return per_state[:, :, 1 + which].sum((0, 1))
         groups = coefficients.shape[1] if coefficients.ndim == 4 else 1
-        pieces = varying[:, :, :, which].unflatten(1, (groups, parts // groups))
+        pieces = varying[:, :, :, which].unflatten(1, (groups, scan.parts // groups))
         return pieces.sum(2).view(coefficients.shape)
 
     grad_D, grad_bias = (per_channel[:, :, which].sum((0, 1)) for which in range(2))

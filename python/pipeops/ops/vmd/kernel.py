@@ -5,8 +5,29 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from pipeops.ops._extension import run, with_huge_pages
+from pipeops.ops._backend import runner
+from pipeops.ops._extension import with_huge_pages
+from pipeops.ops._gpu import constants
 from pipeops.ops.vmd.checks import Settings
+
+run = runner("pipeops.ops.vmd")
+
+
+class Sweeps(NamedTuple):
+    """``Sweeps`` in csrc/vmd/vmd.h."""
+
+    spectrum: Tensor
+    modes: Tensor
+    previous_modes: Tensor | None
+    centres: Tensor
+    history: Tensor | None
+    outcomes: Tensor
+    max_sweeps: int
+    alpha: float
+    tau: float
+    relative: float
+    absolute: float
+    pin_first: bool
 
 
 class Swept(NamedTuple):
@@ -21,15 +42,18 @@ class Swept(NamedTuple):
 def run_sweeps(
     spectrum: Tensor, settings: Settings, *, absolute: float = -1.0, with_history: bool = False
 ) -> Swept:
-    """Sweeps ``(signals, T)``, stopping also once the squared changes are within ``absolute``."""
+    """Sweeps ``(signals, T)``, stopping also once the squared changes are within ``absolute``.
+
+    That limit and the history are for the CPU alone.
+    """
     signals, length = spectrum.shape
     count = len(settings.starts)
     modes = with_huge_pages(spectrum.new_empty(signals, count, length))
-    centres = spectrum.new_tensor([settings.starts] * signals, dtype=torch.float64)
+    centres = constants(spectrum.device, *settings.starts).repeat(signals, 1)
     previous = torch.empty_like(modes) if with_history else None
     history = centres.new_empty(signals, settings.max_iter, count) if with_history else None
     outcomes = spectrum.new_empty(signals, 2, dtype=torch.int64)
     tensors = (spectrum.contiguous(), modes, previous, centres, history, outcomes)
     limits = (settings.max_iter, settings.alpha, settings.tau, settings.tol or -1.0, absolute)
-    run("vmd_sweeps", spectrum.dtype, (*tensors, *limits, settings.dc))
+    run("vmd_sweeps", spectrum, Sweeps(*tensors, *limits, settings.dc))
     return Swept(modes, centres, outcomes[:, 0], outcomes[:, 1].bool(), previous, history)

@@ -15,7 +15,8 @@ from pipeops.ops.vmd.gradient import gradient
 from pipeops.ops.vmd.kernel import run_sweeps
 from pipeops.ops.vmd.sweep import scaled
 
-_CACHED_VALUES = 1 << 18
+# Values in a slice: on the CPU so that temporaries stay in cache, and on a GPU just to bound them.
+_AT_ONCE = {"cpu": 1 << 18, "cuda": 1 << 26}
 
 
 def _signals(x: Tensor) -> Tensor:
@@ -24,9 +25,8 @@ def _signals(x: Tensor) -> Tensor:
     return widened(x).reshape(-1, x.shape[-1])
 
 
-def _slices(count: int, values_each: int, multiple: int = 1) -> Iterator[slice]:
-    """Runs of rows whose temporaries stay in cache."""
-    size = max(_CACHED_VALUES // (values_each * multiple), 1) * multiple
+def _slices(like: Tensor, count: int, values_each: int, multiple: int = 1) -> Iterator[slice]:
+    size = max(_AT_ONCE[like.device.type] // (values_each * multiple), 1) * multiple
     return (slice(first, first + size) for first in range(0, count, size))
 
 
@@ -57,7 +57,9 @@ def _forward(
     results = modes, centres, iterations, converged = _empty_results(x, starts)
     with_huge_pages(modes)
     # Several signals for each thread, since some stop long before others.
-    for rows in _slices(len(signals), count * length, multiple=8 * torch.get_num_threads()):
+    for rows in _slices(
+        x, len(signals), count * length, multiple=8 * torch.get_num_threads() if x.is_cpu else 1
+    ):
         unit, peak = scaled(signals[rows])
         swept = run_sweeps(cosine.transform(unit), settings)
         ordered, order = swept.centres.sort(dim=1, stable=True)
@@ -66,7 +68,7 @@ def _forward(
         converged.view(-1)[rows] = swept.converged
         out = modes.view(-1, count, length)[rows].view(-1, length)
         signal = torch.arange(len(unit), device=x.device).repeat_interleave(count)
-        for part in _slices(len(out), length):
+        for part in _slices(x, len(out), length):
             spectra = swept.modes[signal[part], order.view(-1)[part]]
             torch.mul(cosine.inverse(spectra), peak[signal[part]], out=out[part])
     return results
@@ -87,16 +89,17 @@ def _backward(
     settings = Settings(starts, alpha, tau, dc, tol, max_iter).checked()
     signals = _signals(x)
     count, length = len(starts), x.shape[-1]
-    _checks.gradient(grad_modes, (*x.shape[:-1], count, length), signals.dtype)
-    _checks.gradient(grad_centres, (*x.shape[:-1], count), signals.dtype)
-    _checks.gradient(iterations, x.shape[:-1], torch.int64)
+    _checks.gradient(grad_modes, (*x.shape[:-1], count, length), signals.dtype, x)
+    _checks.gradient(grad_centres, (*x.shape[:-1], count), signals.dtype, x)
+    _checks.gradient(iterations, x.shape[:-1], torch.int64, x)
     grad = x.new_empty(x.shape)
     sweeps = iterations.reshape(-1).clamp(0, max_iter)
     grad_modes, grad_centres = (
         grad_modes.reshape(-1, count, length),
         grad_centres.reshape(-1, count),
     )
-    for rows in _slices(len(signals), count * length):
+    # The replay holds many sweeps' modes at once.
+    for rows in _slices(x, len(signals), count * length * (1 if x.is_cpu else 16)):
         grad.view(-1, length)[rows] = gradient(
             signals[rows], sweeps[rows], grad_modes[rows], grad_centres[rows], settings
         )

@@ -1,0 +1,171 @@
+"""The GPU workloads: our call, its rivals, and the least that the work can cost."""
+
+import importlib.util
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+import torch
+
+import cwt_rivals
+import deform_rivals
+import pipeops
+
+
+@dataclass
+class Row:
+    name: str
+    call: Callable  # of the inputs
+    inputs: list
+    rivals: dict  # a name, to a function that sets the rival up and returns its call
+    moved_bytes: float
+    flops: float = 0
+    exponentials: float = 0
+    speed_up: dict = field(default_factory=dict)  # targets, for each rival
+    most_of_floor: float | None = None
+    batched: tuple = (0,)  # inputs whose first axis is the batch
+    checked_length: int | None = None  # a causal call is checked on a prefix
+    tolerance: float = 1e-5
+
+
+def _with_backward(call, *inputs):
+    leaves = [each.detach().requires_grad_() for each in inputs]
+    y = call(*leaves)
+    return y.detach(), *torch.autograd.grad(y, leaves, y.detach())
+
+
+def _wavelets(size):
+    x, hertz = torch.randn(size(32), size(48_000)), np.geomspace(100, 20_000, 128).tolist()
+    outputs, width = x.numel() * len(hertz), size(128)
+    transform = partial(cwt_rivals.torch_fft, x, hertz, 48_000)
+    call = partial(pipeops.cwt, frequencies=hertz, sample_rate=48_000)
+    # An FFT takes 5 log2(n) flops a point, and overlap-save needs n near 4,096.
+    yield Row(
+        "cwt",
+        call,
+        [x],
+        {"torch.fft": transform},
+        8 * outputs,
+        60 * outputs,
+        speed_up={"torch.fft": 2},
+    )
+    call = partial(pipeops.scalogram, frequencies=hertz, sample_rate=48_000, width=width)
+    # Power needs about 3.2 samples a cycle.
+    points = x.numel() * sum(min(1, 3.2 * each / 48_000) for each in hertz)
+    rivals = {"torch.fft": partial(cwt_rivals.pooled, transform, width)}
+    yield Row(
+        "scalogram", call, [x], rivals, 4 * x.numel(), 60 * points, speed_up={"torch.fft": 10}
+    )
+
+
+def _samplings(size):
+    for order in ("first", "last"):
+        inputs = deform_rivals.inputs(size(32), size(48_000), order)
+        once = 4 * sum(each.numel() for each in (inputs[0], *inputs))
+        ours = partial(pipeops.deform_sample1d, padding=1)
+
+        def rival(wrap, inputs=inputs):
+            return partial(wrap(deform_rivals.compiled_gather()), *inputs)
+
+        name, shared = f"deform_sample1d, channels {order}", {"batched": (0, 1, 2)}
+        rivals = {"compiled gather": partial(rival, lambda call: call)}
+        yield Row(name, ours, inputs, rivals, once, most_of_floor=1.4, **shared)
+        rivals = {"compiled gather": partial(rival, lambda call: partial(_with_backward, call))}
+        moved = 3 * once - 4 * inputs[0].numel()
+        yield Row(
+            f"{name}, with backward",
+            partial(_with_backward, ours),
+            inputs,
+            rivals,
+            moved,
+            speed_up={"compiled gather": 2},
+            **shared,
+        )
+
+
+def _torch_scan(u, delta, A, B, C):
+    """By doubling: the best that a compiler can make of a recurrence in plain torch."""
+    decay = (delta[:, :, None] * A[..., None]).exp()
+    h = (delta * u)[:, :, None] * B[:, None]
+    for level in range(math.ceil(math.log2(u.shape[2]))):
+        shift = (1 << level, -(1 << level))
+        h = h + decay * torch.nn.functional.pad(h, shift)
+        decay = decay * torch.nn.functional.pad(decay, shift)
+    return (h * C[:, None]).sum(2)
+
+
+def _scans(size):
+    for batch, dim, length in ((size(16), size(128), size(5000)), (1, size(64), size(10**6))):
+        u, B, C = (torch.randn(batch, each, length) for each in (dim, 16, 16))
+        inputs = [u, (torch.randn_like(u) - 4).exp(), -torch.arange(1.0, 17).repeat(dim, 1), B, C]
+
+        def compiled(inputs=inputs):
+            return partial(torch.compile(_torch_scan, dynamic=False), *inputs)
+
+        def original(inputs=inputs):
+            from mamba_ssm.ops.selective_scan_interface import selective_scan_fn
+
+            return partial(selective_scan_fn, *inputs)
+
+        installed = importlib.util.find_spec("mamba_ssm")
+        yield Row(
+            f"selective_scan, {batch} x {dim} x {length:,}",
+            pipeops.selective_scan,
+            inputs,
+            {"mamba_ssm": original} if installed else {"compiled torch scan": compiled},
+            4 * (3 * u.numel() + 2 * B.numel()),
+            exponentials=16 * u.numel(),
+            speed_up={"mamba_ssm": 2, "compiled torch scan": 40},
+            most_of_floor=3,
+            batched=(0, 1, 3, 4),
+            checked_length=2000,
+        )
+
+
+def _graphed_sweeps(x, count, sweeps):
+    """Batched sweeps on the real cosine spectrum, one sweep to a CUDA graph; no transforms."""
+    nu = torch.arange(x.shape[1]) / (2 * x.shape[1])
+    residual, modes, centres = (
+        x.clone(),
+        torch.zeros(count, *x.shape),
+        torch.rand(count, len(x), 1) / 2,
+    )
+
+    def sweep():
+        for mode, centre in zip(modes, centres, strict=True):
+            residual.add_(mode)
+            torch.div(residual, (nu - centre).square_().mul_(2000).add_(1), out=mode)
+            residual.sub_(mode)
+            power = mode.square()
+            torch.div(power @ nu[:, None], power.sum(1, keepdim=True), out=centre)
+
+    sweep()
+    replay = sweep
+    if x.is_cuda:
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            sweep()
+        replay = graph.replay
+    return lambda _alive=sweep: [replay() for _ in range(sweeps)]
+
+
+def _decomposition(size):
+    x, sweeps = torch.randn(size(2700), size(4410)), size(200)
+    yield Row(
+        f"vmd, {len(x):,} x {x.shape[1]:,}, 12 modes, {sweeps} sweeps",
+        lambda x: pipeops.vmd(x, 12, tol=0, max_iter=sweeps).modes,
+        [x],
+        {"torch sweeps in a graph": partial(_graphed_sweeps, x, 12, sweeps)},
+        4 * 13 * x.numel(),
+        14 * 12 * sweeps * x.numel(),
+        speed_up={"torch sweeps in a graph": 20},
+        tolerance=1e-3,
+    )
+
+
+def rows(dry_run):
+    """A dry run shrinks every size, since all that it tries is the script."""
+    for make in (_wavelets, _samplings, _scans, _decomposition):
+        yield from make(lambda full: round(full**0.35) if dry_run else full)

@@ -1,0 +1,108 @@
+"""Checks and times each GPU row on both back ends, and prints a line of JSON for each."""
+
+import json
+import statistics
+import sys
+import time
+
+import torch
+
+import pipeops
+from gpu_rows import rows
+
+# For each multiprocessor and clock on Hopper.
+_FLOPS, _EXPONENTIALS = 256, 16
+
+
+def seconds(call):
+    """The median of a few runs of calls, queued one behind another as in a model."""
+
+    def run(count):
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        start = time.perf_counter()
+        for _ in range(count):
+            call()
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        return (time.perf_counter() - start) / count
+
+    run(1)
+    count = min(max(int(0.05 / run(1)), 1), 50)
+    return statistics.median(run(count) for _ in range(3))
+
+
+def check(row):
+    """The last signal of the full call, against the float64 reference."""
+    part = (slice(-1, None), ..., slice(row.checked_length))
+    inputs = [
+        (each[part] if i in row.batched else each).double() for i, each in enumerate(row.inputs)
+    ]
+    ours = row.call(*row.inputs)
+    with pipeops.use_backend("reference"):
+        wanted = row.call(*inputs)
+    for got, right in [(ours, wanted)] if torch.is_tensor(ours) else zip(ours, wanted, strict=True):
+        error = ((got[part] - right).norm() / right.norm()).item()
+        assert error <= row.tolerance, f"relative error {error:.2g}"
+
+
+def missed(row, times, floor, first, second):
+    ours = times[first]
+    if row.most_of_floor and ours > row.most_of_floor * floor:
+        yield f"{ours / floor:.2f}x the floor, over {row.most_of_floor}x"
+    for name, target in row.speed_up.items():
+        if name in times and times[name] < target * ours:
+            yield f"{times[name] / ours:.2f}x {name}, under {target}x"
+    if times.get(second, 0) > 2 * ours:
+        yield f"{second} takes {times[second] / ours:.2f}x as long, over 2x"
+
+
+def measure(row, backends, floor):
+    times, failures = {}, {}
+    for name in [*backends, *row.rivals]:
+        try:
+            if name in row.rivals:
+                times[name] = seconds(row.rivals[name]())
+            else:
+                with pipeops.use_backend(name):
+                    check(row)
+                    times[name] = seconds(lambda: row.call(*row.inputs))
+        except Exception as error:  # the other figures are still worth having
+            failures[name] = f"{type(error).__name__}: {error}"[:500]
+    return {
+        "row": row.name,
+        "floor_ms": 1e3 * floor,
+        "ms": {name: 1e3 * each for name, each in times.items()},
+        "missed": list(missed(row, times, floor, *backends)) if backends[0] in times else [],
+        "failed": failures,
+    }
+
+
+def main(dry_run):
+    torch.manual_seed(0)
+    clocks = 1e9
+    if not dry_run:
+        torch.set_default_device("cuda")
+        card = torch.cuda.get_device_properties(0)
+        clocks = card.multi_processor_count * card.clock_rate * 1e3
+    block = torch.empty(1 << (20 if dry_run else 28))
+    copy_rate = 2 * block.nbytes / seconds(block.clone)
+    print(
+        json.dumps({"copy_bytes_a_second": copy_rate, "multiprocessor_clocks_a_second": clocks}),
+        flush=True,
+    )
+    failed = False
+    for row in rows(dry_run):
+        floor = max(
+            row.moved_bytes / copy_rate,
+            row.flops / _FLOPS / clocks,
+            row.exponentials / _EXPONENTIALS / clocks,
+        )
+        result = measure(row, ("cpu", "reference") if dry_run else ("cuda", "triton"), floor)
+        failed |= bool(result["failed"] or (result["missed"] and not dry_run))
+        print(json.dumps(result), flush=True)
+    return failed
+
+
+if __name__ == "__main__":
+    sys.exit(main("--dry-run" in sys.argv))

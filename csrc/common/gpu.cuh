@@ -1,0 +1,119 @@
+// Checked launches on torch's device and stream, and the few primitives that the kernels use.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <algorithm>
+#include <stdexcept>
+#include <string>
+
+#include "common/executor.h"
+#include "common/inline.h"
+#include "common/view.h"
+
+extern __shared__ __align__(16) unsigned char pipeops_shared_memory[];
+
+namespace pipeops {
+
+constexpr int kWarp = 32;
+constexpr unsigned kWholeWarp = 0xffffffffu;
+
+template <class T>
+__device__ __forceinline__ T* shared_memory() {
+  return reinterpret_cast<T*>(pipeops_shared_memory);
+}
+
+// Calls body(task) for this block's share of the tasks: a grid may be smaller than their number.
+template <class Body>
+__device__ __forceinline__ void for_each_task(int64_t tasks, Body body) {
+  for (int64_t task = blockIdx.x; task < tasks; task += gridDim.x) body(task);
+}
+
+// Likewise for work that has one item for each thread.
+template <class Body>
+__device__ __forceinline__ void for_each_item(int64_t items, Body body) {
+  const int64_t step = int64_t{gridDim.x} * blockDim.x;
+  for (int64_t item = int64_t{blockIdx.x} * blockDim.x + threadIdx.x; item < items; item += step)
+    body(item);
+}
+
+// The sum over each aligned run of `lanes` threads, a power of two. The whole warp must call it.
+template <class T>
+__device__ __forceinline__ T sum_over_lanes(T value, int lanes) {
+  for (int distance = 1; distance < lanes; distance *= 2)
+    value += __shfl_xor_sync(kWholeWarp, value, distance);
+  return value;
+}
+
+// Values that move in one access.
+template <class T, int Count>
+struct alignas(Count * sizeof(T) < 16 ? Count * sizeof(T) : 16) Pack {
+  T values[Count];
+};
+
+inline void check(cudaError_t status) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();
+  throw std::runtime_error(std::string("CUDA error in pipeops: ") + cudaGetErrorString(status));
+}
+
+class Gpu {
+ public:
+  explicit Gpu(const Stream& stream) : stream_(stream) {
+    check(cudaGetDevice(&previous_));
+    if (previous_ != stream.device) check(cudaSetDevice(stream.device));
+  }
+  ~Gpu() {
+    if (previous_ != stream_.device) cudaSetDevice(previous_);
+  }
+  Gpu(const Gpu&) = delete;
+
+  int64_t multiprocessors() const { return attribute(cudaDevAttrMultiProcessorCount); }
+  int64_t shared_limit() const { return attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin); }
+
+  template <class T>
+  T* allocate(int64_t count) const {
+    return reinterpret_cast<T*>(stream_.allocate(count * sizeof(T)));
+  }
+
+  template <class T>
+  void zero(T* data, int64_t count) const {
+    if (count > 0) check(cudaMemsetAsync(data, 0, count * sizeof(T), handle()));
+  }
+
+  template <class... Parameters, class... Arguments>
+  void launch(void (*kernel)(Parameters...), int64_t blocks, int threads, int64_t shared_bytes,
+              Arguments... arguments) const {
+    if (blocks <= 0) return;
+    // Always to the limit, so that launches from several threads cannot undo each other's setting.
+    if (shared_bytes > 48 * 1024) {
+      check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                 shared_limit()));
+    }
+    cudaLaunchConfig_t config{};
+    config.gridDim = dim3(std::min(blocks, attribute(cudaDevAttrMaxGridDimX)));
+    config.blockDim = dim3(threads);
+    config.dynamicSmemBytes = shared_bytes;
+    config.stream = handle();
+    check(cudaLaunchKernelEx(&config, kernel, arguments...));
+  }
+
+  // For a kernel that uses for_each_item.
+  template <class Kernel, class... Arguments>
+  void launch_items(Kernel kernel, int64_t items, Arguments... arguments) const {
+    launch(kernel, ceil_div(items, 256), 256, 0, items, arguments...);
+  }
+
+ private:
+  cudaStream_t handle() const { return reinterpret_cast<cudaStream_t>(stream_.handle); }
+  int64_t attribute(cudaDeviceAttr which) const {
+    int value = 0;
+    check(cudaDeviceGetAttribute(&value, which, stream_.device));
+    return value;
+  }
+
+  const Stream& stream_;
+  int previous_ = 0;
+};
+
+}  // namespace pipeops

@@ -1,0 +1,180 @@
+// Filter, inverse FFT, power and pooling stay on chip. A block writes one sum for each column that
+// it reaches, and a second kernel adds those in a fixed order.
+#include "cwt/blocks_cuda.cuh"
+#include "cwt/cwt.h"
+#include "cwt/pooling.h"
+
+namespace pipeops {
+namespace {
+
+// How much the power at each of a block's low-rate samples counts towards a column.
+template <class T>
+class ColumnWeights {
+  static constexpr int K = kEdgeReach<T>;
+
+ public:
+  __device__ ColumnWeights(const Bank<T>& bank, const Filter& filter, const Block& block,
+                           const ColumnGrid& grid, int64_t column)
+      : spacing_(1 << filter.decimation), reach_(filter.decimation ? K : 0) {
+    const T* const table = bank.coefficients.at(filter.edge_offset);
+    const int owned = block.group->margin >> filter.decimation;
+    const int past = owned + (block.group->step >> filter.decimation);
+    // A boundary far outside the block acts like one just out of reach.
+    const auto place = [&](int64_t at, const T*& weights) {
+      const Boundary boundary(grid.start(at) - block.input_start(), filter.decimation);
+      weights = table + boundary.phase * 2 * K + K;
+      return int(boundary.sample < -K         ? -K
+                 : boundary.sample > past + K ? past + K
+                                              : boundary.sample);
+    };
+    left_ = place(column, left_edge_);
+    right_ = place(column + 1, right_edge_);
+    first = left_ - reach_ > owned ? left_ - reach_ : owned;
+    end = right_ + reach_ < past ? right_ + reach_ : past;
+  }
+
+  // For j in [first, end).
+  __device__ __forceinline__ T operator()(int j) const {
+    T weight = j >= left_ && j < right_ ? spacing_ : T{0};
+    if (j < left_ + reach_) weight -= left_edge_[j - left_];
+    if (j >= right_ - reach_) weight += right_edge_[j - right_];
+    return weight;
+  }
+
+  int first, end;
+
+ private:
+  T spacing_;
+  int reach_, left_, right_;
+  const T *left_edge_, *right_edge_;
+};
+
+// sums is (signals, blocks, the group's filters, grid.most_near(group)).
+template <class T, bool OnChip>
+__global__ void __launch_bounds__(kMostFftThreads, 1)
+    pool(const __grid_constant__ GroupWork<T> work, View<const T, 2> x, ColumnGrid grid, T* sums) {
+  const int64_t share = grid.most_near(work.group),
+                filters = work.group.end_filter - work.group.first_filter;
+  for_each_task(work.tasks, [&](int64_t task) {
+    const GpuBlock<T, OnChip> mine(work, task);
+    mine.read(x);
+    mine.for_each_batch([&](Batch batch) {
+      mine.apply(batch, Into<T>{mine.work(), batch.bits});
+      const Filter& filter = mine.filter(batch.first);
+      const Range near = grid.near(mine.block, pooling_reach<T>(filter));
+      const int columns = near.end - near.first;
+      T* const out = sums + ((mine.signal * work.group.blocks + mine.index) * filters +
+                             batch.first - work.group.first_filter) *
+                                share;
+      // As many threads to a column as leaves none idle.
+      int lanes = 1;
+      while (lanes < kWarp && 2 * lanes * columns * batch.count <= int(blockDim.x)) lanes *= 2;
+      for (int round = 0; round < columns * batch.count; round += blockDim.x / lanes) {
+        const int item = round + threadIdx.x / lanes, which = item / columns,
+                  column = item % columns;
+        // Rounds of 256 samples are added in float64, which keeps long columns accurate.
+        double total = 0;
+        if (which < batch.count) {
+          const ColumnWeights<T> weights(work.bank, filter, mine.block, grid, near.first + column);
+          for (int j = weights.first + threadIdx.x % lanes; j < weights.end;) {
+            T part = 0;
+            for (int i = 0; i < 256 && j < weights.end; ++i, j += lanes) {
+              part += weights(j) * mine.work()[swizzled((which << batch.bits) + j)].power();
+            }
+            total += part;
+          }
+        }
+        const T sum = sum_over_lanes(T(total), lanes);
+        if (which < batch.count && threadIdx.x % lanes == 0) out[which * share + column] = sum;
+      }
+      __syncthreads();
+    });
+  });
+}
+
+template <class T>
+__global__ void merge(int64_t items, Bank<T> bank, Group group, ColumnGrid grid, const T* sums,
+                      View<T, 3> out) {
+  const int64_t share = grid.most_near(group), filters = group.end_filter - group.first_filter;
+  for_each_item(items, [&](int64_t item) {
+    const int64_t column = item % grid.width, f = item / grid.width % filters,
+                  signal = item / grid.width / filters;
+    const Filter& filter = bank.filter(group.first_filter + f);
+    const int64_t reach = pooling_reach<T>(filter), end = grid.start(column + 1) + reach;
+    double total = 0;
+    for (int64_t b = (grid.start(column) - reach - group.origin) / group.step; b < group.blocks;
+         ++b) {
+      const Block block{&group, group.origin + b * group.step, 0};
+      if (block.first >= end) break;
+      total += sums[((signal * group.blocks + b) * filters + f) * share + column -
+                    grid.near(block, reach).first];
+    }
+    *out.at(signal, filter.row, column) = grid.mean(total, grid.samples(column));
+  });
+}
+
+template <class T, bool OnChip>
+__global__ void __launch_bounds__(kMostFftThreads, 1)
+    spread(const __grid_constant__ GroupWork<T> work, View<const T, 2> x, ColumnGrid grid,
+           View<const T, 3> grad, T* partials) {
+  for_each_task(work.tasks, [&](int64_t task) {
+    const GpuBlock<T, OnChip> mine(work, task);
+    mine.read(x);
+    mine.start_gradient();
+    mine.for_each_batch([&](Batch batch) {
+      mine.apply(batch, Into<T>{mine.work(), batch.bits});
+      for (int i = threadIdx.x; i < batch.count << batch.bits; i += blockDim.x) {
+        const Filter& filter = mine.filter(batch.first + (i >> batch.bits));
+        const int j = i & ((1 << batch.bits) - 1);
+        const int64_t position = mine.block.input_start() + (int64_t{j} << filter.decimation);
+        const int64_t reach = pooling_reach<T>(filter), last = grid.containing(position + reach);
+        T twice = 0;
+        for (int64_t column = grid.containing(position - reach); column <= last; ++column) {
+          const ColumnWeights<T> weights(work.bank, filter, mine.block, grid, column);
+          if (j < weights.first || j >= weights.end) continue;
+          twice +=
+              2 * weights(j) * *grad.at(mine.signal, filter.row, column) / grid.samples(column);
+        }
+        Complex<T>& value = mine.work()[swizzled(i)];
+        value = {twice * value.re, -twice * value.im};
+      }
+      __syncthreads();
+      mine.add_gradient(batch, mine.second_work(), [&](int which) {
+        return [from = mine.work(), first = which << batch.bits](int n) {
+          return from[swizzled(first + n)];
+        };
+      });
+    });
+    mine.finish_gradient(partials);
+  });
+}
+
+PIPEOPS_KERNEL_VARIANTS(Pool, pool);
+PIPEOPS_KERNEL_VARIANTS(Spread, spread);
+
+}  // namespace
+
+template <class T>
+void scalogram(const Bank<T>& bank, View<const T, 2> x, View<T, 3> out, Executor stream) {
+  const Gpu gpu(stream);
+  const ColumnGrid grid{x.shape[1], out.shape[2]};
+  for (int64_t g = 0; g < bank.groups(); ++g) {
+    const Group& group = bank.group(g);
+    const int64_t rows = x.shape[0] * (group.end_filter - group.first_filter);
+    T* const sums = gpu.allocate<T>(rows * group.blocks * grid.most_near(group));
+    launch_group<Pool<T>>(gpu, bank, group, x.shape[0], grid.length, 3, true, x, grid, sums);
+    gpu.launch_items(merge<T>, rows * grid.width, bank, group, grid, sums, out);
+  }
+}
+
+template <class T>
+void scalogram_backward(const Bank<T>& bank, View<const T, 2> x, View<const T, 3> grad_out,
+                        View<T, 2> grad_x, Executor stream) {
+  gather_gradient<Spread<T>>(Gpu(stream), bank, grad_x, 7, x,
+                             ColumnGrid{x.shape[1], grad_out.shape[2]}, grad_out);
+}
+
+PIPEOPS_INSTANTIATE_SCALOGRAM(float)
+PIPEOPS_INSTANTIATE_SCALOGRAM(double)
+
+}  // namespace pipeops

@@ -1,0 +1,101 @@
+"""Loads and launches the GPU back ends."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pipeops.ops._cache import SizedCache
+
+HAS_TRITON = find_spec("triton") is not None
+HAS_CUDA_BUILD = find_spec("pipeops._cuda") is not None
+
+
+def _stream(device: torch.device, scratch: list[Tensor]) -> tuple[Any, ...]:
+    """The members of ``Stream`` in csrc/common/executor.h."""
+
+    def allocate(size: int) -> int:
+        scratch.append(torch.empty(size, dtype=torch.uint8, device=device))
+        return scratch[-1].data_ptr()
+
+    if device.type != "cuda":  # the tests' emulation
+        return 0, 0, allocate
+    return device.index, torch.cuda.current_stream(device).cuda_stream, allocate
+
+
+@cache
+def cuda_obstacle(device: torch.device) -> str | None:
+    """Why the CUDA kernels cannot run on a device, if they cannot."""
+    try:
+        module = import_module("pipeops._cuda")
+    except ModuleNotFoundError:
+        return "pipeops was built without nvcc"
+    except ImportError as error:
+        return f"the CUDA extension did not load: {error}"
+    if device.type != module.device_type:
+        return "it needs tensors on a CUDA device"
+    try:
+        module.probe(_stream(device, []))
+    except RuntimeError as error:
+        return f"this build cannot serve the card or its driver: {error}"
+    return None
+
+
+def triton_obstacle(device: torch.device) -> str | None:
+    if not HAS_TRITON:
+        return "Triton is not installed"
+    if device.type != "cuda" and os.environ.get("TRITON_INTERPRET") != "1":
+        return "it needs tensors on a CUDA device"
+    return None
+
+
+@contextmanager
+def _current(device: torch.device) -> Iterator[None]:
+    with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
+        yield
+
+
+def run_cuda(kernel: str, like: Tensor, *arguments: Any) -> None:
+    module = import_module("pipeops._cuda")
+    kernels = module.float64 if like.dtype == torch.float64 else module.float32
+    # Scratch memory may be freed at once: torch reuses it only later on the same stream.
+    with _current(like.device):
+        getattr(kernels, kernel)(*arguments, _stream(like.device, []))
+
+
+def run_triton(package: str, kernel: str, like: Tensor, *arguments: Any) -> None:
+    with _current(like.device):
+        getattr(import_module(f"{package}.triton_kernels"), kernel)(*arguments)
+
+
+def is_capturing(tensor: Tensor) -> bool:
+    return tensor.is_cuda and torch.cuda.is_current_stream_capturing()
+
+
+_in_graphs: dict[int, Tensor] = {}
+
+
+def protected(cached: Tensor) -> Tensor:
+    """Keeps a cached tensor's memory for this stream's work, or for a graph, after its eviction."""
+    if is_capturing(cached):
+        _in_graphs[id(cached)] = cached
+    elif cached.is_cuda:
+        cached.record_stream(torch.cuda.current_stream(cached.device))
+    return cached
+
+
+@SizedCache
+def _constants(device: torch.device, *values: float) -> Tensor:
+    with torch.inference_mode(False):
+        return torch.tensor(values, dtype=torch.float64, device=device)
+
+
+def constants(device: torch.device, *values: float) -> Tensor:
+    """float64 numbers on a device. They are copied there once, since a graph cannot capture that."""
+    return protected(_constants(device, *values))

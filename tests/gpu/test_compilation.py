@@ -1,0 +1,59 @@
+"""The GPU kernels compile for sm_90, and their main float32 variants do not spill."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support.emulation import CSRC, CUDA_SOURCES, ROOT
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="there is no nvcc")
+def test_cuda(tmp_path):
+    def report(source):
+        flags = [
+            "-std=c++20",
+            "-arch=sm_90",
+            "-cubin",
+            "--expt-relaxed-constexpr",
+            "-DPIPEOPS_CUDA",
+            "-Xptxas=-v",
+            "-Werror=all-warnings",
+        ]
+        done = subprocess.run(
+            ["nvcc", *flags, f"-I{CSRC}", source, "-o", tmp_path / source.stem],
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stderr
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        printed = "".join(pool.map(report, CUDA_SOURCES))
+    found = re.findall(
+        r"entry function '(\w+)'.*?(\d+) bytes stack frame, (\d+) bytes spill stores",
+        printed,
+        re.DOTALL,
+    )
+    # In a mangled name, "If" opens template arguments that start with float.
+    in_float32 = {
+        name: int(stack) + int(spilt) for name, stack, spilt in found if re.search(r"[a-z]If", name)
+    }
+    assert len(in_float32) >= 20
+    assert {name: size for name, size in in_float32.items() if size} == {}
+
+
+def test_triton():
+    pytest.importorskip("triton")
+    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+    printed = subprocess.check_output(
+        [sys.executable, "-m", "support.compile_triton"], cwd=ROOT / "tests", env=environment
+    )
+    report = json.loads(printed)
+    assert len({each["kernel"] for each in report if each["main"]}) == 13
+    assert [each for each in report if each["main"] and each["stack"]] == []

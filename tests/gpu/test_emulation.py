@@ -1,0 +1,89 @@
+"""The CUDA sources on the CPU: in every thread order, under sanitizers, and with planted faults."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from support import emulation
+from support.backends import HAS_GPU
+from support.compare import assert_matches_reference
+from support.samples import SAMPLES
+
+pytestmark = [
+    pytest.mark.skipif(HAS_GPU, reason="the kernels run on the GPU itself"),
+    pytest.mark.parametrize("kernels", ["cuda"], indirect=True),
+]
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)
+@pytest.mark.parametrize("order", ["forward", "reverse", "shuffled"])
+def test_any_thread_order(kernels, sample, order, monkeypatch):
+    monkeypatch.setenv("PIPEOPS_EMULATED_ORDER", order)
+    assert_matches_reference(sample.call, sample.inputs(torch.float32), sample.tolerance32)
+    assert_matches_reference(sample.call, sample.inputs(batch=1), 1e-10)
+
+
+def run_samples(selection, *, sanitize=False, replaced=None):
+    """The test above in a new process, on another build."""
+    environment = {
+        "PIPEOPS_EMULATED_BUILD": str(emulation.build(sanitize=sanitize, replaced=replaced))
+    }
+    if sanitize:
+        # libstdc++ too, or ASan cannot find the real __cxa_throw.
+        paths = (
+            subprocess.check_output(["g++", f"-print-file-name={name}.so"], text=True).strip()
+            for name in ("libasan", "libstdc++")
+        )
+        environment |= {
+            "LD_PRELOAD": " ".join(paths),
+            "ASAN_OPTIONS": "detect_leaks=0:detect_stack_use_after_return=0",
+        }
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        f"{__file__}::test_any_thread_order",
+        "-xqs",
+        "-k",
+        selection,
+    ]
+    return subprocess.run(
+        command,
+        env=os.environ | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def planted(folder, source, right, wrong):
+    text = (emulation.CSRC / source).read_text()
+    assert text.count(right) == 1
+    path = folder / source.split("/")[-1]
+    path.write_text(text.replace(right, wrong))
+    return path
+
+
+def test_no_fault_under_address_and_undefined_behaviour_sanitizers(kernels):
+    done = run_samples("shuffled", sanitize=True)
+    assert done.returncode == 0, done.stdout[-4000:]
+    assert f"{len(SAMPLES)} passed" in done.stdout
+
+
+def test_a_missing_barrier_is_caught(kernels, tmp_path):
+    after = "\n      if (const int k = threadIdx.x; k < count)"
+    done = run_samples(
+        "vmd", replaced=planted(tmp_path, "vmd/vmd_cuda.cu", f"__syncthreads();{after}", after)
+    )
+    assert done.returncode == 1
+    assert "AssertionError: result" in done.stdout
+
+
+def test_an_overrun_is_caught(kernels, tmp_path):
+    source = planted(tmp_path, "vmd/vmd_cuda.cu", "if (bin < size_)", "if (bin <= size_)")
+    done = run_samples("vmd", sanitize=True, replaced=source)
+    assert done.returncode != 0
+    assert "AddressSanitizer: heap-buffer-overflow" in done.stdout
