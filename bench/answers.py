@@ -17,7 +17,7 @@ def check(call, *inputs, tolerance=1e-5):
             wanted = call(*(x.detach().double().requires_grad_(x.requires_grad) for x in inputs))
         assert_near(ours, wanted, tolerance)
 
-    # Another thread has its own heap. On ours, the reference would leave pages ready for the timing.
+    # Another thread has its own heap. On ours, the reference would leave pages ready for us.
     with ThreadPoolExecutor(1) as pool:
         pool.submit(compare).result()
 

@@ -16,7 +16,7 @@ SANITIZERS = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all")
 
 
 def _made(suffix, inputs, command):
-    """The file that `command(path)` makes, which is kept for as long as its inputs stay the same."""
+    """The file that `command(path)` makes, kept for as long as its inputs stay the same."""
     digest = hashlib.sha256(
         repr(command("")).encode() + b"".join(each.read_bytes() for each in inputs)
     )

@@ -29,7 +29,7 @@ def write_model(folder):
         values = stream(seed, *shape) * math.sqrt(6 / math.prod(shape[1:]))
         if len(shape) == 1:
             values = 0.1 * values + name.endswith(("running_var", "weight"))
-        weights[name] = values.astype(np.float32 if shape else np.int64)
+        weights[name] = np.array(values, np.float32 if shape else np.int64)
     safetensors.numpy.save_file(weights, folder / "model.safetensors")
     shutil.copy(FIXTURE / "config.json", folder)
     return folder

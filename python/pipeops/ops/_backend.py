@@ -109,7 +109,7 @@ def backend_for(tensor: Tensor) -> str:
 
 
 def runner(package: str) -> Callable[..., None]:
-    """An operator's ``run(kernel, like, *arguments)``, in the type and on the device of ``like``."""
+    """An operator's ``run(kernel, like, *arguments)``, for the type and device of ``like``."""
 
     def run(kernel: str, like: Tensor, *arguments: Any) -> None:
         name = backend_for(like)

@@ -97,5 +97,5 @@ def _constants(device: torch.device, *values: float) -> Tensor:
 
 
 def constants(device: torch.device, *values: float) -> Tensor:
-    """float64 numbers on a device. They are copied there once, since a graph cannot capture that."""
+    """float64 numbers on a device. They are copied once, since a graph cannot capture a copy."""
     return protected(_constants(device, *values))

@@ -119,7 +119,7 @@ def _weight(
     halvings: tl.tensor,
     REACH: tl.constexpr,
 ) -> tl.tensor:
-    """How much the power at low-rate sample j counts towards a column's mean (csrc/cwt/pooling.h)."""
+    """How much the power at low-rate sample j counts in a column's mean (csrc/cwt/pooling.h)."""
     left, left_phase = _boundary(column, start, length, width, halvings)
     right, right_phase = _boundary(column + 1, start, length, width, halvings)
     weight = tl.where((j >= left) & (j < right), 1 << halvings, 0).to(edges.dtype.element_ty)

@@ -1,4 +1,4 @@
-"""The sampling in Triton. A program finds a tap's positions once for a tile of a group's channels."""
+"""The sampling in Triton. A program finds a tap's positions once for a tile of channels."""
 
 from typing import Any
 
