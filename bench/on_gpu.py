@@ -49,7 +49,12 @@ def step(name, limit, *commands):
                 printed += process.communicate(timeout=start + limit - time.monotonic())[0]
                 outcome = "failed" if process.returncode else "passed"
             except subprocess.TimeoutExpired:
-                os.killpg(process.pid, signal.SIGKILL)
+                # An interrupt first, so that pytest prints the failures that it has so far.
+                os.killpg(process.pid, signal.SIGINT)
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(4)
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
                 printed += process.communicate()[0]
                 outcome = "ran out of time"
         if outcome != "passed":
@@ -59,12 +64,16 @@ def step(name, limit, *commands):
     return {"step": name, "outcome": outcome, "seconds": seconds, "output": printed[-20_000:]}
 
 
-def build_commands(architecture):
+def build_commands(architecture, cuda):
     pybind11 = importlib.util.find_spec("pybind11")
     found = (
         [f"-Dpybind11_DIR={Path(pybind11.origin).parent}/share/cmake/pybind11"] if pybind11 else []
     )
-    settings = ["-DCMAKE_BUILD_TYPE=Release", "-DPIPEOPS_CUDA=ON", "-DCMAKE_CUDA_FLAGS=-lineinfo"]
+    settings = [
+        "-DCMAKE_BUILD_TYPE=Release",
+        f"-DPIPEOPS_CUDA={cuda}",
+        "-DCMAKE_CUDA_FLAGS=-lineinfo",
+    ]
     return [
         [
             "cmake",
@@ -85,9 +94,22 @@ def build_commands(architecture):
 def checks(dry_run):
     """Steps that can share the card. A dry run keeps to one sample, in emulation."""
     only = " and deform and seven and float64" if dry_run else ""
-    values = [*PYTEST, f"{CONTRACT}::test_values_and_gradients", "-k", f"cuda and not 16{only}"]
+    # The contract runs in deterministic mode, so the second test is there for the atomics.
+    values = [
+        *PYTEST,
+        f"{CONTRACT}::test_values_and_gradients",
+        f"{DEVICE}::test_misaligned_and_gapped_views",
+        "-k",
+        f"cuda and not 16{only}",
+    ]
     for backend in ("cuda", "triton"):
-        yield f"contract, {backend}", [*PYTEST, CONTRACT, "-k", f"{backend}{only}"]
+        for operators in ("cwt or scalogram", "deform", "scan", "vmd")[
+            slice(1, 2) if dry_run else slice(4)
+        ]:
+            yield (
+                f"contract, {backend}, {operators}",
+                [*PYTEST, CONTRACT, "-k", f"{backend} and ({operators}){only}"],
+            )
         yield (
             f"cases, {backend}",
             [*PYTEST, *CASES, "-k", f"{backend} and " + ("by_hand" if dry_run else "not any_")],
@@ -128,7 +150,9 @@ def main():
 
     patience = 5 if dry_run else 1
     major, minor = (9, 0) if dry_run else torch.cuda.get_device_capability()
-    record(step("build", 110 * patience, *build_commands(f"{major}{minor}-real")))
+    # The CPU part alone first, so that Triton can be tried even if the CUDA build fails.
+    for name, cuda in (("build for the CPU", "OFF"), ("build with CUDA", "ON")):
+        record(step(name, 60 * patience, *build_commands(f"{major}{minor}-real", cuda)))
     # First, since all else rests on it: does the static runtime share torch's streams and device?
     available = "import pipeops; assert not (cause := pipeops.backends()['cuda']), cause"
     streams = [*PYTEST, DEVICE, "-k", "cuda and (side_stream or second_gpu)"]
@@ -140,9 +164,9 @@ def main():
             streams,
         )
     )
-    with ThreadPoolExecutor(1 if dry_run else 8) as pool:
+    with ThreadPoolExecutor(1 if dry_run else 16) as pool:
         for result in pool.map(
-            lambda check: step(check[0], 220 * patience, check[1]), checks(dry_run)
+            lambda check: step(check[0], 200 * patience, check[1]), checks(dry_run)
         ):
             record(result)
     timing = step(

@@ -128,6 +128,7 @@ __global__ void __launch_bounds__(kScanThreads)
 template <class T>
 struct BackwardStaged : Staged<T> {
   Four<T> tile_starts[kChunk / kTileSteps][kScanThreads];
+  Four<T> constant_sums[2][kScanThreads];  // for a constant B and C; each thread has its own
   Tile<T> grad_y, grad_drive, grad_dt;
   T varying[kScanThreads / kWarp][kTileSteps][2 * kPassStates + 1];  // [warp][step][2 state + is C]
 };
@@ -147,10 +148,10 @@ __device__ __forceinline__ T sum_over_channels(T* values) {
   return values[0];
 }
 
-// Runs the adjoint back over a staged tile. sums are for A and constant B and C.
+// Runs the adjoint back over a staged tile. grad_A gathers its share.
 template <class T>
 __device__ __forceinline__ void reverse_tile(const Chunk<T>& me, BackwardStaged<T>& on_chip,
-                                             int tile, Four<T>& g, Four<T>* sums) {
+                                             int tile, Four<T>& g, Four<T>& grad_A) {
   Four<T> history[kTileSteps + 1] = {on_chip.tile_starts[tile][threadIdx.x]};
   unroll<kTileSteps>([&](auto t) {
     history[t + 1] = history[t];
@@ -164,15 +165,19 @@ __device__ __forceinline__ void reverse_tile(const Chunk<T>& me, BackwardStaged<
     T products[8];
     unroll<4>([&](auto i) {
       g.values[i] += c.values[i] * grad_y;
-      sums[1].values[i] += products[2 * i] = g.values[i] * on_chip.drive[t][me.c];
-      sums[2].values[i] += products[2 * i + 1] = history[t + 1].values[i] * grad_y;
+      products[2 * i] = g.values[i] * on_chip.drive[t][me.c];
+      products[2 * i + 1] = history[t + 1].values[i] * grad_y;
     });
+    if (!me.s.B_varies || !me.s.C_varies) {
+      unroll<8>(
+          [&](auto i) { on_chip.constant_sums[i % 2][threadIdx.x].values[i / 2] += products[i]; });
+    }
     me.contract(g, me.B(t), on_chip.grad_drive[t]);
     Four<T> grad_exponent;
     unroll<4>([&](auto i) {
       g.values[i] *= me.decay(t, i);
       grad_exponent.values[i] = g.values[i] * history[t].values[i];
-      sums[0].values[i] += grad_exponent.values[i] * on_chip.dt[t][me.c];
+      grad_A.values[i] += grad_exponent.values[i] * on_chip.dt[t][me.c];
     });
     me.contract(grad_exponent, me.rates, on_chip.grad_dt[t]);
     on_chip.varying[threadIdx.x / kWarp][t][8 * me.quarter + me.c % 8] =
@@ -200,6 +205,7 @@ __device__ __forceinline__ void write_tile(const Chunk<T>& me, BackwardStaged<T>
     }
     grad_drive = me.first_state ? T{0} : grad_y * u;
   });
+#pragma unroll 1
   for (int i = threadIdx.x; i < 2 * kPassStates * kTileSteps; i += kScanThreads) {
     const int t = i % kTileSteps, slot = i / kTileSteps;
     const int64_t n = me.first_state + slot / 2, time = me.start_of(tile) + t;
@@ -211,7 +217,7 @@ __device__ __forceinline__ void write_tile(const Chunk<T>& me, BackwardStaged<T>
 }
 
 template <class T>
-__global__ void __launch_bounds__(kScanThreads, 2)
+__global__ void __launch_bounds__(kScanThreads, 3)
     backward(const __grid_constant__ Scan<T> s, const __grid_constant__ ScanGradients<T> grads,
              View<T, 4> adjoints) {
   BackwardStaged<T>& on_chip = *shared_memory<BackwardStaged<T>>();
@@ -229,13 +235,14 @@ __global__ void __launch_bounds__(kScanThreads, 2)
       }
       Four<T> g = me.read_states(
           [&](int64_t d, int64_t n) { return *adjoints.at(me.row, me.index + 1, n, d); });
-      Four<T> sums[3] = {};
+      Four<T> grad_A{};
+      on_chip.constant_sums[0][threadIdx.x] = on_chip.constant_sums[1][threadIdx.x] = grad_A;
       for (int tile = me.tiles; tile--;) {
         me.stage(tile, true, true, [&](const auto& e, T dt) {
           on_chip.drive[e.step][e.column] = dt * me.read(s.u, e);
           on_chip.grad_y[e.step][e.column] = me.read(grads.y, e) * me.gate(e);
         });
-        reverse_tile(me, on_chip, tile, g, sums);
+        reverse_tile(me, on_chip, tile, g, grad_A);
         __syncthreads();
         write_tile(me, on_chip, tile, grads);
         __syncthreads();
@@ -244,7 +251,8 @@ __global__ void __launch_bounds__(kScanThreads, 2)
       }
       me.for_each_state([&](auto i, int64_t d, int64_t n) {
         unroll<3>([&](auto which) {
-          *grads.per_state.at(me.row, me.index, int{which}, d, n) = sums[which].values[i];
+          *grads.per_state.at(me.row, me.index, int{which}, d, n) =
+              (which ? on_chip.constant_sums[(which + 1) % 2][threadIdx.x] : grad_A).values[i];
         });
       });
     });

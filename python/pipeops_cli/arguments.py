@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 from importlib.metadata import version
 from typing import Any, NoReturn
 
@@ -22,6 +23,7 @@ def _setting(text: str) -> tuple[str, Any]:
         raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE")
     key = key.strip().replace("-", "_")
     literal = value.strip().lower().replace("none", "null").strip("()[]")
+    literal = re.sub(r"(?<!\d)\.(?=\d)", "0.", literal)  # JSON has no .5
     try:
         return key, json.loads(f"[{literal}]" if "," in literal else literal)
     except json.JSONDecodeError:

@@ -51,6 +51,15 @@ def scores(result: Mapping[str, Any]) -> str:
     lines += [
         f"Not scored: {count} {why} window(s)." for why, count in result["skipped_windows"].items()
     ]
+    if result["trained_groups"] and not result["within_recording"]:
+        groups = ", ".join(result["trained_groups"])
+        lines.append(
+            f"The model was trained on these groups, so new ones may score lower: {groups}"
+        )
+    if count := result["unusual_level_windows"]:
+        lines.append(f"{count} window(s) have a {_FLAGS['level']}.")
+    if absent := [label for label, each in result["classes"].items() if not each["windows"]]:
+        lines.append(f"No windows of: {', '.join(absent)}")
     width = max(len("class"), *map(len, result["labels"]))
     lines += ["", f"{'class':{width}}  precision  recall     F1  windows  most often taken for"]
     for (label, each), row in zip(result["classes"].items(), result["confusion"], strict=True):

@@ -40,6 +40,7 @@ def test_however_it_was_saved(tmp_path, text):
         ("", "no header"),
         ("file,class\na.wav,x", "no header"),
         ("path,label\n", "no rows"),
+        ('path,label,notes\na.wav,x,"6 inch\nb.wav,y,\n', "quotation mark"),
         ("path,label\na.wav,", "line 2 has no label"),
         ("path,label\na.wav,leak, small", "line 2 has more cells"),
         ("path,label,split\na.wav,x,holdout", "'holdout' is not a split"),

@@ -34,7 +34,12 @@ def test_each_class_is_split_seven_two_one():
 def test_no_recording_copy_or_group_lies_on_two_sides(rows, seed):
     spare = [segment(100 + i, "ab"[i % 2]) for i in range(6)]
     drawn = assign_splits(
-        [segment(content, label, group=group) for content, label, group in rows] + spare, seed
+        [
+            segment(2 * content + (label == "a"), label, group=group)
+            for content, label, group in rows
+        ]
+        + spare,
+        seed,
     )
     assert len(drawn) == len(rows) + 6
     sides = defaultdict(set)
@@ -71,6 +76,14 @@ def test_validation_is_drawn_from_training_when_missing():
 @pytest.mark.parametrize(
     ("segments", "message"),
     [
+        ([segment(0, "a"), segment(0, "b")], "labelled 'a'.*'b'"),
+        (
+            [
+                segment(i, start=1, group="g", split=side)
+                for i, side in enumerate(("train", "test"))
+            ],
+            "one group",
+        ),
         ([segment(0), segment(1)], "'a' has 2 independent"),
         ([segment(0, split="train"), segment(1)], "r1 has no split"),
         ([segment(0, split="train"), segment(0, split="test")], "share samples"),

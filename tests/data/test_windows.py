@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeops.data.augmentation import add_noise, colour
+from pipeops.data.augmentation import add_noise, colour, stretch
 from pipeops.data.recordings import InMemory, SoundFile
 from pipeops.data.segments import Segment
 from pipeops.data.windows import Framing, Windows, defects
@@ -70,3 +70,16 @@ def test_colour_changes_a_tones_level_by_the_deviation_asked_for():
         20 * (colour(tones, 3, torch.Generator().manual_seed(0)).std(2) / tones.std(2)).log10()
     )
     assert (decibels.mean().item(), decibels.std().item()) == pytest.approx((0, 3), abs=0.25)
+
+
+def test_a_file_that_was_cut_short_is_named(tmp_path, caplog):
+    path = write(tmp_path / "cut.wav", np.zeros((1, 2000)))
+    path.write_bytes(path.read_bytes()[:-2000])
+    assert SoundFile(path).samples == 1000
+    assert "cut.wav is shorter than its header says" in caplog.text
+
+
+def test_stretch_moves_a_tone_by_up_to_the_share_asked_for():
+    tones = (2 * torch.pi * 0.2 * torch.arange(5000.0)).sin().expand(100, 1, -1)
+    peaks = torch.fft.rfft(stretch(tones, 0.03, torch.Generator().manual_seed(0))).abs().argmax(2)
+    assert (peaks.min().item(), peaks.max().item()) == pytest.approx((971, 1031), abs=4)

@@ -29,18 +29,21 @@ def assert_right(sample, results, inputs):
 @on_each
 @each_operator
 def test_work_is_ordered_on_a_side_stream(kernels, sample):
-    wanted = on_device(sample)
-    inputs = [torch.zeros_like(each) for each in wanted]
-    sample.call(*inputs)
+    def step(inputs, wait):
+        # A kernel on any other stream would run during a wait, and read what is not there yet.
+        wait()
+        leaves = [(each + 0).requires_grad_() for each in inputs]
+        y = as_tuple(sample.call(*leaves))[0]
+        wait()
+        return y.detach(), *torch.autograd.grad(y, leaves, 2 * y.detach())
+
+    inputs = on_device(sample)
+    wanted = step(inputs, lambda: None)
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
-        # A kernel on any other stream would run during this wait, and read zeros.
-        torch.cuda._sleep(200_000_000)
-        for each, values in zip(inputs, wanted, strict=True):
-            each.copy_(values)
-        results = with_gradients(sample.call, inputs)
+        results = step(inputs, lambda: torch.cuda._sleep(100_000_000))
     torch.cuda.synchronize()
-    assert_right(sample, results, wanted)
+    assert_near(results, wanted, 1e-5)
 
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="there is no second GPU")
@@ -99,6 +102,7 @@ def test_a_row_past_two_to_the_31(kernels, sample):
     if torch.cuda.mem_get_info()[0] < 10e9:
         pytest.skip("it needs 10 GB")
     first, *rest = on_device(sample, batch=2)
+    first = first[:, 0] if sample.widens else first  # so that no reshape copies it
     far = first.new_empty_strided(first.shape, (2**31 + 8, *first.stride()[1:])).copy_(first)
     assert_right(sample, with_gradients(sample.call, [far, *rest]), [first, *rest])
 

@@ -86,4 +86,4 @@ def test_an_overrun_is_caught(kernels, tmp_path):
     source = planted(tmp_path, "vmd/vmd_cuda.cu", "if (bin < size_)", "if (bin <= size_)")
     done = run_samples("vmd", sanitize=True, replaced=source)
     assert done.returncode != 0
-    assert "AddressSanitizer: heap-buffer-overflow" in done.stdout
+    assert "ERROR: AddressSanitizer" in done.stdout

@@ -88,5 +88,5 @@ def test_the_plan_cache_is_bounded_in_entries_and_bytes():
     )
     for size in (1, 1, 2, 3, 4, 1, 500, 500, 60, 70, 70, 60):
         assert len(cache(size)) == size
-        assert cache.nbytes <= 100
-    assert made == [1, 2, 3, 4, 1, 500, 500, 60, 70, 60]
+        assert cache.nbytes <= max(size, 100)
+    assert made == [1, 2, 3, 4, 1, 500, 60, 70, 60]

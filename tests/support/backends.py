@@ -29,10 +29,28 @@ _OPS = {
 }
 
 
+class _Moved(torch.autograd.Function):
+    """A CPU tensor on the GPU with the same strides, which .to() would make dense."""
+
+    @staticmethod
+    def forward(ctx, tensor):
+        moved = torch.empty_strided(
+            tensor.shape, tensor.stride(), dtype=tensor.dtype, device=DEVICE
+        )
+        once = tuple(slice(None) if stride else slice(1) for stride in tensor.stride())
+        moved[once] = tensor[once].to(DEVICE)
+        return moved
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad.cpu()
+
+
 def _on_device(op):
     def call(*arguments):
         moved = [
-            each.to(DEVICE) if torch.is_tensor(each) and each.is_cpu else each for each in arguments
+            _Moved.apply(each) if torch.is_tensor(each) and each.device.type != DEVICE else each
+            for each in arguments
         ]
         with torch.autocast(DEVICE, torch.bfloat16, enabled=torch.is_autocast_enabled("cpu")):
             results = op(*moved)

@@ -93,7 +93,7 @@ def _vmd(name, length, traced=False, **settings):
     def make(batch, length):
         phase = 2 * torch.pi * torch.arange(length, dtype=torch.float64)
         tones = (0.03 * phase).cos() + 0.7 * (0.17 * phase).sin() + 0.5 * (0.36 * phase).cos()
-        return [tones + 0.2 * _randn(batch, 2, length)]
+        return [tones + 0.2 * _randn(batch, 1, length)]
 
     call = partial(pipeops.vmd, n_modes=3, sample_rate=10.0, tol=0, max_iter=12, **settings)
     return Sample(name, call, make, length, widens=True, traced=traced, tolerance32=1e-3)

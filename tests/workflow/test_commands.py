@@ -20,7 +20,16 @@ def run(capsys):
 
 
 def test_train_then_info(run, data, tmp_path):
-    settings = ("--set", "dcn=False", "--set", "fault_band=50,700", "--window", 0.25)
+    settings = (
+        "--set",
+        "dcn=False",
+        "--set",
+        "fault_band=50,700",
+        "--set",
+        "dropout=.5",
+        "--window",
+        0.25,
+    )
     printed = run("train", data, "--model", "cnn-gru", "--out", tmp_path, *SMALL, *settings)
     assert printed.out.startswith(f"Saved {tmp_path}: epoch 1 of 1")
     assert "epoch 1/1" in printed.err

@@ -83,3 +83,9 @@ def test_a_damaged_or_newer_model_is_refused(saved, tmp_path, damage, message):
     damage(shutil.copytree(saved, tmp_path / "copy"))
     with pytest.raises(ValueError, match=message):
         pipeops.load(tmp_path / "copy")
+
+
+def test_another_programs_config_is_never_replaced(model, tmp_path):
+    (tmp_path / "config.json").write_text('{"theirs": true}')
+    with pytest.raises(FileExistsError, match="other files"):
+        model.save(tmp_path, overwrite=True)

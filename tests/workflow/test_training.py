@@ -158,6 +158,7 @@ def test_the_schedule():
     assert [learning_rate(recipe, at) for at in (0, 0.2, 0.6, 1)] == pytest.approx(
         [0.05, 1, 0.6, 0.2]
     )
+    assert learning_rate(RECIPE.changed({"learning_rate": 0.1}), 1) == 0.1
 
 
 def test_the_loss_by_hand():
@@ -175,3 +176,18 @@ def test_the_loss_by_hand():
     loss, _ = objective(torch.tensor([[[1.0, 0]], [[1, 0]], [[1, 1]]]), torch.tensor([0, 1]))
     errors = 2 / 3 * math.log(1 + 1 / math.e) + 2 * math.log(1 + math.e) + 2 / 3 * math.log(2)
     assert loss.item() == pytest.approx(errors / 3 + 0.5 * (1 - 0.5**0.5))
+
+
+def test_a_short_recording_takes_no_place_in_the_split(tmp_path, caplog):
+    for seed in range(20, 30):
+        write(class_folders(tmp_path, 3) / f"hum/brief-{seed}.wav", tone("hum", seed, 0.05))
+    trained = pipeops.train(tmp_path, **{**QUICK, "epochs": 1})
+    assert len(trained.config.trained_on) == 6
+    assert "brief-20.wav: it is shorter" in caplog.text
+
+
+def test_folders_of_splits_are_not_taken_for_classes(tmp_path):
+    for side in ("train", "test"):
+        class_folders(tmp_path / side, 1)
+    with pytest.raises(ValueError, match="looks like a split"):
+        pipeops.train(tmp_path, **QUICK)

@@ -75,3 +75,10 @@ def test_a_dead_sensor_gets_no_class_and_a_changed_gain_a_flag(model):
 def test_a_short_recording_is_named(model, tmp_path):
     with pytest.raises(ValueError, match=r"brief\.wav lasts 0\.05 s.*0\.128 s"):
         pipeops.predict(model, write(tmp_path / "brief.wav", tone("hum", 0, 0.05)))
+
+
+def test_a_score_says_when_groups_or_levels_flatter_or_spoil_it(model):
+    model.config.trained_on[0] |= {"group": "north", "split": "train"}
+    X = np.stack([gain * tone("hum", 60, 0.128)[0] for gain in (1, 1000)])
+    scores = pipeops.evaluate(model, (X, ["hum", "hum"]), groups=["north", "south"])
+    assert (scores["trained_groups"], scores["unusual_level_windows"]) == (["north"], 1)

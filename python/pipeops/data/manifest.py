@@ -70,6 +70,11 @@ def _records(path: Path, text: str) -> Iterator[tuple[int, dict[str, str]]]:
             columns = _checked_columns(path, header)
             for row in reader:
                 cells = [cell.strip() for cell in row]
+                if any("\n" in cell and separator in cell.split("\n", 1)[1] for cell in row):
+                    raise ValueError(
+                        f"{path} has a cell that runs over other rows to line {reader.line_num}; "
+                        "close or remove its quotation mark"
+                    )
                 if any(cells[len(columns) :]):
                     raise ValueError(
                         f"{path}, line {reader.line_num} has more cells than the header; "

@@ -1,13 +1,15 @@
 """Recordings on disk and in memory, read a stretch at a time."""
 
 import hashlib
+import logging
 import math
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -23,8 +25,11 @@ Samples: TypeAlias = NDArray[np.float32]
 
 SUFFIXES = (".wav", ".flac")
 BLOCK_VALUES = 1 << 21
+_HALF_TAPS = 64
 # Below this share of a model's rate, too much of the band that it learnt from is missing.
 _LEAST_RATE = 0.9
+
+_log = logging.getLogger("pipeops")
 
 
 class Recording(ABC):
@@ -77,13 +82,21 @@ class SoundFile(Recording):
             )
             super().__init__(self.name, rate, file.channels, file.frames)
             self.format = f"{file.format}, {file.subtype_info}"
+            if file.frames >= 2**62:
+                raise ValueError(
+                    f"{self.name} has no length in its header; encode it again, to a file"
+                )
+            if re.search(r"^data *: \d+ \(should be", file.extra_info, re.MULTILINE):
+                _log.warning(
+                    "%s is shorter than its header says; reading %g s", self.name, self.seconds
+                )
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
         if not Path(self.name).is_file():
             raise FileNotFoundError(f"{self.name} is not a file; check the path")
         try:
-            with soundfile.SoundFile(self.name) as file:
+            with soundfile.SoundFile(os.fsencode(self.name)) as file:
                 yield file
         except (soundfile.SoundFileError, TypeError) as error:
             cause = getattr(error, "error_string", error)
@@ -122,21 +135,26 @@ def real_array(name: str, values: Any) -> NDArray[Any]:
     return array
 
 
+@lru_cache(maxsize=16)
+def _low_pass(up: int, down: int) -> NDArray[np.float64]:
+    from scipy.signal import firwin
+
+    # Longer than SciPy's default, which would dull the top fifth of the band.
+    slower = max(up, down)
+    taps = firwin(2 * _HALF_TAPS * slower + 1, min(1 / slower, 0.999), window=("kaiser", 9))
+    # Each phase passes a constant exactly, so that a dead sensor still reads as flat.
+    for phase in range(up):
+        taps[phase::up] /= up * taps[phase::up].sum()
+    return taps
+
+
 class _Resampled(Recording):
     """Any stretch equals the same stretch of the whole recording resampled at once."""
 
     def __init__(self, source: Recording, sample_rate: float):
-        from scipy.signal import firwin
-
         ratio = Fraction(source.sample_rate / sample_rate).limit_denominator(4096)
         self._source, self._down, self._up = source, ratio.numerator, ratio.denominator
-        # Longer than SciPy's default, which would dull the top fifth of the band.
-        slower = max(self._up, self._down)
-        self._filter = firwin(128 * slower + 1, min(1 / slower, 0.999), window=("kaiser", 9))
-        # Each phase passes a constant exactly, so that a dead sensor still reads as flat.
-        for phase in range(self._up):
-            self._filter[phase :: self._up] /= self._up * self._filter[phase :: self._up].sum()
-        self._margin = math.ceil(64 * slower / self._up / self._down)
+        self._margin = math.ceil(_HALF_TAPS / min(self._up, self._down))
         samples = source.samples * self._up // self._down
         super().__init__(source.name, sample_rate, source.n_channels, samples)
 
@@ -148,6 +166,11 @@ class _Resampled(Recording):
         end = min((-(-stop // self._up) + self._margin) * self._down, self._source.samples)
         stretch = self._source.read(first * self._down, end).astype(np.float64)
         resampled = resample_poly(
-            stretch, self._up, self._down, axis=1, window=self._filter, padtype="edge"
+            stretch,
+            self._up,
+            self._down,
+            axis=1,
+            window=_low_pass(self._up, self._down),
+            padtype="edge",
         )
         return resampled[:, start - first * self._up : stop - first * self._up].astype(np.float32)

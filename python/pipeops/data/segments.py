@@ -95,6 +95,11 @@ def _from_folder(folder: Path, sample_rate: float | None) -> list[Segment]:
         if len(parts) < 2 or path.suffix.lower() not in SUFFIXES:
             stray += 1
             continue
+        if len(parts) > 2 and parts[0].casefold() in ("train", "training", "test", "testing"):
+            raise ValueError(
+                f"{folder / parts[0]} looks like a split, but subfolders are taken as classes; "
+                "list the files in a manifest with the columns path, label and split"
+            )
         recording = SoundFile(path, sample_rate)
         label = unicodedata.normalize("NFC", parts[0])
         segments.append(Segment(recording, label, 0.0, recording.seconds))

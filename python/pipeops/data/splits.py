@@ -16,13 +16,14 @@ _log = logging.getLogger("pipeops")
 
 def assign_splits(segments: Sequence[Segment], seed: int) -> list[Segment]:
     """Checks the splits that were given, or draws them at 7:2:1 within each class."""
+    _refuse_contradictions(segments)
     given = [segment for segment in segments if segment.split]
     if not given:
         return _draw(segments, _SHARES, seed)
     if len(given) < len(segments):
         unassigned = next(segment for segment in segments if not segment.split)
         raise ValueError(f"{unassigned} has no split, but others do; give every row one, or none")
-    _refuse_leaks(segments)
+    _refuse_split_groups(segments)
     if any(segment.split == "val" for segment in segments):
         return given
     training = [segment for segment in segments if segment.split == "train"]
@@ -56,24 +57,37 @@ def linked(segments: Sequence[Segment]) -> list[list[Segment]]:
     return list(sets.values())
 
 
-def _refuse_leaks(segments: Sequence[Segment]) -> None:
-    by_recording = defaultdict(list)
+def _refuse_contradictions(segments: Sequence[Segment]) -> None:
+    """The same samples can have only one label and one side."""
+    furthest: dict[str, Segment] = {}
     for segment in sorted(segments, key=lambda segment: segment.start):
-        by_recording[segment.recording.fingerprint].append(segment)
-    for stretches in by_recording.values():
-        furthest = stretches[0]
-        for segment in stretches[1:]:
-            if segment.start < furthest.end and segment.split != furthest.split:
+        earlier = furthest.setdefault(segment.recording.fingerprint, segment)
+        if segment.start < earlier.end:
+            if segment.label != earlier.label:
                 raise ValueError(
-                    f"{furthest} in {furthest.split} and {segment} in {segment.split} share "
+                    f"{earlier} is labelled {earlier.label!r} and {segment} {segment.label!r}, but "
+                    "they share samples; remove the wrong one"
+                )
+            if segment.split and earlier.split and segment.split != earlier.split:
+                raise ValueError(
+                    f"{earlier} in {earlier.split} and {segment} in {segment.split} share "
                     "samples; keep them on one side, or give them separate start and end times"
                 )
-            furthest = max(furthest, segment, key=lambda each: each.end)
+        furthest[segment.recording.fingerprint] = max(earlier, segment, key=lambda each: each.end)
+
+
+def _refuse_split_groups(segments: Sequence[Segment]) -> None:
+    """A group may lie on several sides only as time blocks, of recordings that are all cut so."""
+    sides = defaultdict(set)
+    for segment in segments:
+        sides[segment.recording.fingerprint].add(segment.split)
     for members in linked(segments):
-        whole = next((segment for segment in members if not segment.is_time_block), None)
-        if whole and (other := next((each for each in members if each.split != whole.split), None)):
+        uncut = next(
+            (each for each in members if len(sides[each.recording.fingerprint]) == 1), None
+        )
+        if uncut and (other := next((each for each in members if each.split != uncut.split), None)):
             raise ValueError(
-                f"{whole} in {whole.split} and {other} in {other.split} belong to one group; "
+                f"{uncut} in {uncut.split} and {other} in {other.split} belong to one group; "
                 "keep a group on one side"
             )
 

@@ -28,6 +28,20 @@ class Framing:
     def starts(self, first: int, end: int) -> range:
         return range(first, end - self.n_times + 1, self.hop)
 
+    def place(self, segment: Segment) -> tuple[Recording, int, int]:
+        """A segment's recording at this rate, and its first and end samples there."""
+        recording = segment.recording.conformed(self.sample_rate, self.n_channels)
+        first, end = (round(edge * self.sample_rate) for edge in (segment.start, segment.end))
+        return recording, first, min(end, recording.samples)
+
+    def fits(self, segment: Segment) -> bool:
+        """Whether a segment holds a window. One that does not is named in the log."""
+        _, first, end = self.place(segment)
+        if end - first < self.n_times:
+            seconds = self.n_times / self.sample_rate
+            _log.warning("Skipped %s: it is shorter than a window of %g s", segment, seconds)
+        return end - first >= self.n_times
+
     def blocks(self, recording: Recording, starts: range) -> Iterator[tuple[range, Samples]]:
         """Runs of starts with their windows, ``(count, channels, time)``, in bounded memory."""
         count = max(BLOCK_VALUES // (self.n_times * self.n_channels), 1)
@@ -69,13 +83,8 @@ class Windows:
         self.skipped: Counter[str] = Counter()
         self._windows: list[_Window] = []
         found_levels = [np.empty((0, framing.n_channels))]
-        for segment in segments:
-            recording = segment.recording.conformed(framing.sample_rate, framing.n_channels)
-            first = round(segment.start * framing.sample_rate)
-            end = min(round(segment.end * framing.sample_rate), recording.samples)
-            if end - first < framing.n_times:
-                seconds = framing.n_times / framing.sample_rate
-                _log.warning("Skipped %s: it is shorter than a window of %g s", segment, seconds)
+        for segment in filter(framing.fits, segments):
+            recording, first, end = framing.place(segment)
             bad: Counter[str] = Counter()
             for starts, windows in framing.blocks(recording, framing.starts(first, end)):
                 found = defects(windows)

@@ -26,11 +26,13 @@ class SizedCache(Generic[Value]):
         if (value := self._values.get(key)) is not None:
             return value
         value = self._make(*key)
-        if value.nbytes <= self._nbytes:
-            with self._lock:
-                self._values[key] = value
-                while len(self._values) > self._entries or self.nbytes > self._nbytes:
-                    self._values.popitem(last=False)
+        with self._lock:
+            self._values[key] = value
+            # The newest stays whatever its size, or repeating a large call would never get warm.
+            while len(self._values) > 1 and (
+                len(self._values) > self._entries or self.nbytes > self._nbytes
+            ):
+                self._values.popitem(last=False)
         return value
 
     @property

@@ -58,7 +58,8 @@ def define(
     ``use_backend`` into a compiled graph and into the backward pass.
     """
     inputs, outputs = torch.library.infer_schema(kernel, mutates_args=()).split(") -> ")
-    tags = [torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides]
+    # The compiler's own CUDA graphs forbid memory that outlives a call, as a cached plan does.
+    tags = [torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides, torch.Tag.cudagraph_unsafe]
     _library.define(f'{name}{inputs}, str backend="{AUTO}") -> {outputs}', tags=tags)
     count = len(inspect.signature(kernel).parameters)
 

@@ -76,6 +76,10 @@ def evaluate(
         "skipped_windows": dict(windows.skipped),
         "recordings": len({segment.recording.fingerprint for segment in segments}),
         "within_recording": any(map(seen.shares_recording, segments)),
+        "trained_groups": sorted(
+            {each.group for each in segments if each.group and each.group in seen.groups}
+        ),
+        "unusual_level_windows": int(model.is_unusual(windows.levels).sum()),
         "labels": model.labels,
         "classes": {
             label: {

@@ -39,9 +39,8 @@ def learning_rate(recipe: Recipe, progress: float) -> float:
     if progress < recipe.warmup:
         return recipe.learning_rate * (0.05 + 0.95 * progress / recipe.warmup)
     remaining = (1 + math.cos(math.pi * (progress - recipe.warmup) / (1 - recipe.warmup))) / 2
-    return (
-        recipe.final_learning_rate + (recipe.learning_rate - recipe.final_learning_rate) * remaining
-    )
+    final = min(recipe.final_learning_rate, recipe.learning_rate)
+    return final + (recipe.learning_rate - final) * remaining
 
 
 class Trainer:

@@ -18,6 +18,8 @@ from pipeops.ops import _checks
 
 FORMAT_VERSION = 1
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
+# dB outside the training windows' levels, beyond which a change of gain or units is likely.
+_LEVEL_MARGIN = 10
 
 
 @dataclass
@@ -80,6 +82,11 @@ class Model:
             logits = torch.cat([self.network(batch.to(device)).cpu() for batch in batches])
             return logits.double().softmax(1).numpy()
 
+    def is_unusual(self, levels: NDArray[np.float64]) -> NDArray[np.bool_]:
+        """Which windows, by their channels' levels, are far louder or quieter than in training."""
+        quietest, loudest = np.transpose(self.config.level_range)
+        return ((levels < quietest - _LEVEL_MARGIN) | (levels > loudest + _LEVEL_MARGIN)).any(1)
+
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Writes the folder whole or not at all. ``overwrite`` replaces only a saved model."""
         config = {"format_version": FORMAT_VERSION, "window": self.window, **asdict(self.config)}
@@ -87,8 +94,8 @@ class Model:
             name: each.cpu().contiguous().clone()
             for name, each in self.network.state_dict().items()
         }
-        with new_folder(folder, (CONFIG, WEIGHTS), overwrite) as staging:
-            (staging / CONFIG).write_text(json.dumps(config, indent=1, ensure_ascii=False), "utf-8")
+        with new_folder(folder, files_of_model(folder), overwrite) as staging:
+            (staging / CONFIG).write_text(json.dumps(config, indent=1), "utf-8")
             (staging / WEIGHTS).write_bytes(safetensors.torch.save(weights))
 
     def __repr__(self) -> str:
@@ -133,6 +140,15 @@ def load(folder: PathLike, *, device: str | torch.device = "cpu") -> Model:
             f"{FORMAT_VERSION}; upgrade pipeops"
         )
     return Model(config, network.to(device).eval())
+
+
+def files_of_model(folder: PathLike) -> tuple[str, ...]:
+    """The files that saving may replace: none, unless they are a pipeops model's."""
+    config = Path(folder, CONFIG)
+    ours = config.is_file() and all(
+        key in config.read_bytes() for key in (b'"format_version"', b'"trained_on"')
+    )
+    return (CONFIG, WEIGHTS) if ours else ()
 
 
 def as_model(model: Model | PathLike) -> Model:

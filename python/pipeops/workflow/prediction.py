@@ -4,16 +4,12 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import TypedDict
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from pipeops.data.recordings import InMemory, PathLike, Recording, SoundFile, real_array
 from pipeops.data.segments import array_recordings
 from pipeops.data.windows import defects, levels
 from pipeops.workflow.model import Model, as_model
-
-# dB outside the training windows' levels, beyond which a change of gain or units is likely.
-_LEVEL_MARGIN = 10
 
 
 class Prediction(TypedDict):
@@ -80,12 +76,10 @@ def _predictions(model: Model, recording: Recording) -> Iterator[Prediction]:
             f"{recording.name} lasts {recording.seconds:g} s, less than the model's window of "
             f"{model.window:g} s; pass a longer recording"
         )
-    quietest, loudest = np.transpose(model.config.level_range)
     for starts, windows in framing.blocks(recording, framing.starts(0, recording.samples)):
         found = defects(windows)
         usable = windows[[defect is None for defect in found]]
-        level = levels(usable)
-        unusual = ((level < quietest - _LEVEL_MARGIN) | (level > loudest + _LEVEL_MARGIN)).any(1)
+        unusual = model.is_unusual(levels(usable))
         judged = zip(model.probabilities(usable) if len(usable) else (), unusual, strict=True)
         for start, defect in zip(starts, found, strict=True):
             result = Prediction(

@@ -30,6 +30,7 @@ class Seen:
 
     def __init__(self, trained_on: Sequence[dict[str, Any]]):
         self._stretches = defaultdict(list)
+        self.groups = {entry["group"] for entry in trained_on if entry["split"] != "test"}
         for entry in trained_on:
             if entry["split"] != "test":
                 samples = (round(entry[edge] * entry["sample_rate"]) for edge in ("start", "end"))

@@ -21,7 +21,7 @@ from pipeops.data.windows import Framing, Windows
 from pipeops.ops import _checks
 from pipeops.workflow import provenance
 from pipeops.workflow.fitting import Trainer, accelerated
-from pipeops.workflow.model import CONFIG, WEIGHTS, Config, Model
+from pipeops.workflow.model import Config, Model, files_of_model
 
 _log = logging.getLogger("pipeops")
 
@@ -67,20 +67,22 @@ def train(
     _checks.choice("device", device or "auto", ("auto", "cpu"))
     _checks.choice("mixed_precision", mixed_precision or "no", ("no", "bf16", "fp16"))
     if out is not None:
-        check_free(out, (CONFIG, WEIGHTS), overwrite)
+        check_free(out, files_of_model(out), overwrite)
     segments = read_segments(data, sample_rate, groups, split)
     if window is None:
         from_files = isinstance(data, (str, os.PathLike))
         window = models.default_window(model) if from_files else segments[0].recording.seconds
     framing = _framing(segments, _checks.positive("window", window), chosen.overlap)
-    segments = assign_splits(segments, seed)
+    labels = sorted({segment.label for segment in segments})
+    # A recording that gives no window must not use up a place in the split.
+    segments = assign_splits([segment for segment in segments if framing.fits(segment)], seed)
     training, validation = (
         Windows([segment for segment in segments if segment.split == side], framing)
         for side in ("train", "val")
     )
     config = Config(
         model=model,
-        labels=_labels(segments, training),
+        labels=_trainable(labels, training),
         **vars(framing),
         options=_as_json({**models.options(model), **chosen.options}),
         level_range=np.stack([training.levels.min(0), training.levels.max(0)], 1).tolist(),
@@ -129,16 +131,11 @@ def _framing(segments: Sequence[Segment], window: float, overlap: float) -> Fram
             f"the window is {window:g} s, but the longest recording lasts {longest:g} s; "
             "pass a shorter window"
         )
-    framing = Framing(
-        rate, channels.most_common(1)[0][0], n_times, max(round(n_times * (1 - overlap)), 1)
-    )
-    for segment in segments:  # a test recording that cannot be used is better found now
-        segment.recording.conformed(rate, framing.n_channels)
-    return framing
+    hop = max(round(n_times * (1 - overlap)), 1)
+    return Framing(rate, channels.most_common(1)[0][0], n_times, hop)
 
 
-def _labels(segments: Sequence[Segment], training: Windows) -> list[str]:
-    labels = sorted({segment.label for segment in segments})
+def _trainable(labels: list[str], training: Windows) -> list[str]:
     if len(labels) < 2:
         raise ValueError(
             f"every recording is labelled {labels[0]!r}; training needs two classes or more"

@@ -250,6 +250,7 @@ def _carry(
         at = _edge(edges, row, i + 1 - BACKWARD, n, channel[None, :])
         exponent, offset = tl.associative_scan((exponent, tl.load(at, mask, 0)), 0, _chain_slowly)
         values = tl.exp(exponent) * h[None, :] + offset
+        tl.debug_barrier()  # every warp must have read what is now overwritten
         tl.store(at, values, mask)
         h = tl.sum(tl.where(tl.arange(0, CHUNKS)[:, None] == CHUNKS - 1, values, 0), 0)
         done += CHUNKS

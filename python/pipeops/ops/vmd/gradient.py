@@ -48,7 +48,7 @@ def gradient(
     nu = torch.arange(length, device=signals.device, dtype=signals.dtype) / (2 * length)
     unit, peak = scaled(signals)
     span = math.isqrt(total)
-    state = start(cosine.transform(unit), settings)
+    state = start(cosine.transform(unit.nan_to_num()), settings)
     checkpoints = []
     for number in range(total):
         if number % span == 0:
@@ -63,7 +63,7 @@ def gradient(
     grad = State(
         zeros,
         zeros,
-        cosine.transform(grad_modes)[rows, places] * weights,
+        cosine.transform(grad_modes.nan_to_num(0, 0, 0))[rows, places] * weights,
         grad_centres[rows, places] / peak,
     )
     while checkpoints:
@@ -79,4 +79,6 @@ def gradient(
                 _reverse_sweep(grad, states[-1].centres, new, nu, settings),
                 grad,
             )
-    return cosine.inverse(grad.residual / weights)
+    # As in the forward pass, NaN goes round the FFTs.
+    poison = 0 * (peak + grad_modes.sum((1, 2))[:, None] + grad.residual.sum(1, keepdim=True))
+    return cosine.inverse(grad.residual.nan_to_num() / weights) + poison

@@ -61,7 +61,9 @@ def _forward(
         x, len(signals), count * length, multiple=8 * torch.get_num_threads() if x.is_cpu else 1
     ):
         unit, peak = scaled(signals[rows])
-        swept = run_sweeps(cosine.transform(unit), settings)
+        # cuFFT may pair up the signals of a batch, so NaN must not go through it.
+        poison = peak * 0
+        swept = run_sweeps(cosine.transform(unit.nan_to_num_()) + poison, settings)
         ordered, order = swept.centres.sort(dim=1, stable=True)
         centres.view(-1, count)[rows] = ordered
         iterations.view(-1)[rows] = swept.iterations
@@ -70,7 +72,9 @@ def _forward(
         signal = torch.arange(len(unit), device=x.device).repeat_interleave(count)
         for part in _slices(x, len(out), length):
             spectra = swept.modes[signal[part], order.view(-1)[part]]
-            torch.mul(cosine.inverse(spectra), peak[signal[part]], out=out[part])
+            torch.mul(
+                cosine.inverse(spectra.nan_to_num_()), (peak + poison)[signal[part]], out=out[part]
+            )
     return results
 
 
