@@ -60,6 +60,9 @@ def _seconds(call):
 
 def _rounds(call):
     """Warms a call up, and says how many rounds of it fill the time."""
+    # Once glibc has freed a block this large it reuses smaller ones, as in a long-running program.
+    # Until then some rivals take three times as long, in page faults.
+    torch.empty(31 << 20, dtype=torch.uint8)
     seconds = _seconds(call)
     if seconds < 1:  # the first call may have planned or compiled
         seconds = _seconds(call)
