@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25.1)
+cmake_minimum_required(VERSION 3.26)
 project(pipeops LANGUAGES CXX)
 
 if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")

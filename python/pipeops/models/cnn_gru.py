@@ -104,7 +104,7 @@ class CnnGru(Network):
             warmup=0.1,
             jitter=True,
             colour=4.0,
-            stretch=0.03,
+            stretch=0.08,
             averaging=0.98,
             label_smoothing=0.1,
             noisy_share=0.5,
