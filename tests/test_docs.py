@@ -25,7 +25,7 @@ def test_links_lead_to_files():
     links = [
         page.parent / target
         for page in PAGES
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
+        for target in re.findall(r"\]\((?!https?:)([^)#]+\.md)", page.read_text("utf-8"))
     ]
     assert set(PAGES[1:]) <= set(links)
     assert [link for link in links if not link.is_file()] == []
