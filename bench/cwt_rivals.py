@@ -42,8 +42,14 @@ def torch_fft(x, frequencies, rate):
     scales = OMEGA0 * rate / (2 * math.pi * torch.tensor(frequencies))[:, None]
     size = next_fast_len(x.shape[-1] + int(5 * scales.max()), real=True)
     radians = 2 * math.pi * torch.arange(size) / size
-    bank = 2 * torch.exp(-((scales * radians - OMEGA0) ** 2) / 2)
-    return lambda: torch.fft.ifft(torch.fft.fft(x, size)[..., None, :] * bank)[..., : x.shape[-1]]
+    bank = 2 / size * torch.exp(-((scales * radians - OMEGA0) ** 2) / 2)
+
+    def call():
+        # The bank holds the inverse's scale, which on a GPU would be a pass of its own.
+        product = torch.fft.fft(x, size)[..., None, :] * bank
+        return torch.fft.ifft(product, norm="forward")[..., : x.shape[-1]]
+
+    return call
 
 
 def pywt(x, frequencies, rate):

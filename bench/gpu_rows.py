@@ -29,6 +29,10 @@ class Row:
     checked_length: int | None = None  # a causal call is checked on a prefix
     tolerance: float = 1e-5
 
+    def rival(self, name):
+        with self.inputs[0].device:
+            return self.rivals[name]()
+
 
 def _with_backward(call, *inputs):
     leaves = [each.detach().requires_grad_() for each in inputs]
@@ -168,4 +172,7 @@ def _decomposition(size):
 def rows(dry_run):
     """A dry run shrinks every size, since all that it tries is the script."""
     for make in (_wavelets, _samplings, _scans, _decomposition):
-        yield from make(lambda full: round(full**0.35) if dry_run else full)
+        # Not around the timing, where it would put Python code in the way of every torch call.
+        with torch.device("cpu" if dry_run else "cuda"):
+            made = list(make(lambda full: round(full**0.35) if dry_run else full))
+        yield from made

@@ -62,7 +62,7 @@ def measure(row, backends, floor):
     for name in [*backends, *row.rivals]:
         try:
             if name in row.rivals:
-                times[name] = seconds(row.rivals[name]())
+                times[name] = seconds(row.rival(name))
             else:
                 with pipeops.use_backend(name):
                     check(row)
@@ -82,10 +82,9 @@ def main(dry_run):
     torch.manual_seed(0)
     clocks = 1e9
     if not dry_run:
-        torch.set_default_device("cuda")
         card = torch.cuda.get_device_properties(0)
         clocks = card.multi_processor_count * card.clock_rate * 1e3
-    block = torch.empty(1 << (20 if dry_run else 28))
+    block = torch.rand(1 << 20) if dry_run else torch.rand(1 << 28, device="cuda")
     copy_rate = 2 * block.nbytes / seconds(block.clone)
     print(
         json.dumps({"copy_bytes_a_second": copy_rate, "multiprocessor_clocks_a_second": clocks}),

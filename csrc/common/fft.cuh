@@ -13,83 +13,115 @@ namespace pipeops {
 // of i then reach different banks.
 __device__ __forceinline__ int swizzled(int i) { return i ^ ((i >> 4 ^ i >> 8 ^ i >> 12) & 15); }
 
+// The sixteen points of transform `which` that a thread holds: first + (m << shift).
+struct Comb {
+  int which, first, shift;
+
+  __device__ __forceinline__ int operator[](int m) const { return first + (m << shift); }
+};
+
+// Calls body(m, element first + (m << shift)), where `first` has none of the bits that m sets.
+// The swizzle is linear over those bits, so each address is one step from an earlier one.
+template <int Count, class C, class Body>
+__device__ __forceinline__ void for_each_slot(C* work, int first, int shift, Body body) {
+  unsigned offsets[Count] = {swizzled(first) * unsigned{sizeof(C)}};
+  unroll<Count>([&](auto i) PIPEOPS_INLINE_LAMBDA {
+    constexpr int m = decltype(i)::value, lowest = m & -m;
+    if constexpr (m > 0)
+      offsets[m] = offsets[m - lowest] ^ swizzled(lowest << shift) * unsigned{sizeof(C)};
+    body(i, *reinterpret_cast<C*>(reinterpret_cast<char*>(work) + offsets[m]));
+  });
+}
+
+// e^{2 pi i count / 2^bits}
+template <class T>
+__device__ __forceinline__ Complex<T> unit_root(unsigned count, int bits) {
+  const T half_turns = T(count << (32 - bits)) * T(0x1p-31);
+  Complex<T> root;
+  if constexpr (sizeof(T) == 4) {
+    sincospif(half_turns, &root.im, &root.re);
+  } else {
+    sincospi(half_turns, &root.im, &root.re);
+  }
+  return root;
+}
+
+// Transforms of 2^bits points in a work array, as a sink or a source.
+template <class T>
+struct WorkArray {
+  Complex<T>* work;
+  int bits;
+
+  template <int Count = 16, class Body>
+  __device__ __forceinline__ void for_each(Comb comb, Body body) const {
+    for_each_slot<Count>(work, (comb.which << bits) + comb.first, comb.shift, body);
+  }
+  template <int Count>
+  __device__ __forceinline__ void operator()(Comb comb, const Complex<T> (&values)[Count]) const {
+    for_each<Count>(comb, [&](auto m, Complex<T>& slot) { slot = values[m]; });
+  }
+  __device__ __forceinline__ void read(Comb comb, Complex<T>* values) const {
+    for_each(comb, [&](auto m, const Complex<T>& slot) { values[m] = slot; });
+  }
+};
+
 namespace detail {
 
-// e^{i pi half_turns}
-__device__ __forceinline__ Complex<float> unit_root(float half_turns) {
-  Complex<float> root;
-  sincospif(half_turns, &root.im, &root.re);
-  return root;
-}
-
-__device__ __forceinline__ Complex<double> unit_root(double half_turns) {
-  Complex<double> root;
-  sincospi(half_turns, &root.im, &root.re);
-  return root;
-}
-
-// Joins runs of 2^RadixBits transforms of 2^done points. sink(run) gives a function of (n, value).
+// Joins runs of 2^RadixBits transforms of 2^done points.
 template <int RadixBits, class T, class Sink>
-__device__ __forceinline__ void join(const Complex<T>* work, int points, int done, Sink sink) {
+__device__ __forceinline__ void join(Complex<T>* work, int points, int done, Sink sink) {
   constexpr int R = 1 << RadixBits;
-  const T step = T(2) / T(R << done);
+  Complex<T> root;
+#pragma unroll 1
   for (int item = threadIdx.x; item < points / R; item += blockDim.x) {
-    const int j = item & ((1 << done) - 1), run = item >> done;
+    const Comb comb{item >> done, item & ((1 << done) - 1), done};
+    if (item == int(threadIdx.x) || blockDim.x >> done == 0)
+      root = unit_root<T>(comb.first, done + RadixBits);
     Complex<T> values[R], twiddles[R];
-    twiddles[1] = unit_root(step * j);
-    unroll<R>([&](auto i) PIPEOPS_INLINE_LAMBDA {
-      constexpr int power = decltype(i)::value, slot = reverse_bits(power, R);
+    WorkArray<T>{work, done + RadixBits}.template for_each<R>(
+        comb, [&](auto m, const Complex<T>& slot) { values[m] = slot; });
+    twiddles[1] = root;
+    unroll<R - 1>([&](auto i) PIPEOPS_INLINE_LAMBDA {
+      constexpr int power = decltype(i)::value + 1, slot = reverse_bits(power, R);
       if constexpr (power > 1) twiddles[power] = twiddles[power / 2] * twiddles[power - power / 2];
-      values[slot] = work[swizzled(((run * R + slot) << done) + j)];
-      if constexpr (power > 0) values[slot] = values[slot] * twiddles[power];
+      values[slot] = values[slot] * twiddles[power];
     });
     small_fft<R, T>(values);
-    const auto put = sink(run);
-    unroll<R>([&](auto i) PIPEOPS_INLINE_LAMBDA { put((i << done) + j, values[i]); });
+    sink(comb, values);
   }
   __syncthreads();
 }
 
 }  // namespace detail
 
-// A sink that leaves transforms of 2^bits points in a work array.
-template <class T>
-struct Into {
-  Complex<T>* work;
-  int bits;
-
-  __device__ __forceinline__ auto operator()(int which) const {
-    return [to = work, first = which << bits](int n, Complex<T> value) {
-      to[swizzled(first + n)] = value;
-    };
-  }
-};
-
-// `count` transforms of 2^bits points. source(which) gives a function from k to the input, and
-// sink(which) one that takes (n, output) and may write to that place in `work`. Ends with a
-// barrier.
+// `count` transforms of 2^bits points. source(comb, values) fills in sixteen inputs, and
+// sink(comb, values) takes sixteen outputs, which it may write to their places in `work`. Ends with
+// a barrier.
 template <class T, class Source, class Sink>
 __device__ __forceinline__ void block_fft(Complex<T>* work, int bits, int count, Source source,
                                           Sink sink) {
   const int points = count << bits, rest = bits - 4;
+#pragma unroll 1
   for (int item = threadIdx.x; item < points / 16; item += blockDim.x) {
-    const int q = item & ((1 << rest) - 1), which = item >> rest;
-    const auto input = source(which);
-    Complex<T> values[16];
+    const Comb comb{item >> rest, item & ((1 << rest) - 1), rest};
+    Complex<T> inputs[16], values[16];
+    source(comb, inputs);
     unroll<16>([&](auto m) PIPEOPS_INLINE_LAMBDA {
       constexpr int slot = reverse_bits(decltype(m)::value, 16);
-      values[slot] = input(q + (m << rest));
+      values[slot] = inputs[m];
     });
     small_fft<16, T>(values);
-    const int first = (which << bits) + (__brev(q) >> (32 - rest) << 4);
-    unroll<16>([&](auto i) PIPEOPS_INLINE_LAMBDA { work[swizzled(first + i)] = values[i]; });
+    WorkArray<T>{work, bits}(Comb{comb.which, int(__brev(comb.first) >> (32 - rest) << 4), 0},
+                             values);
   }
   __syncthreads();
-  int done = 4;
-  for (; rest - done >= 4; done += 4) detail::join<4>(work, points, done, Into<T>{work, done + 4});
-  if (rest - done == 3) detail::join<3>(work, points, done, Into<T>{work, rest});
-  if (rest - done == 2) detail::join<2>(work, points, done, Into<T>{work, rest});
-  if (rest - done == 1) detail::join<1>(work, points, done, Into<T>{work, rest});
+  // The odd pass comes early, where a thread's turns share their twiddles.
+  int done = 4 + rest % 4;
+  if (done == 7) detail::join<3>(work, points, 4, WorkArray<T>{work, done});
+  if (done == 6) detail::join<2>(work, points, 4, WorkArray<T>{work, done});
+  if (done == 5) detail::join<1>(work, points, 4, WorkArray<T>{work, done});
+#pragma unroll 1
+  for (; done < rest; done += 4) detail::join<4>(work, points, done, WorkArray<T>{work, done + 4});
   detail::join<4>(work, points, rest, sink);
 }
 

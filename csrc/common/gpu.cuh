@@ -4,6 +4,7 @@
 #include <cuda_runtime.h>
 
 #include <algorithm>
+#include <bit>
 #include <stdexcept>
 #include <string>
 
@@ -45,11 +46,82 @@ __device__ __forceinline__ T sum_over_lanes(T value, int lanes) {
   return value;
 }
 
-// Values that move in one access.
+// Values that move in 16-byte accesses, or in one.
 template <class T, int Count>
 struct alignas(Count * sizeof(T) < 16 ? Count * sizeof(T) : 16) Pack {
   T values[Count];
+
+  __device__ __forceinline__ void operator+=(const Pack other) {
+    unroll<Count>([&](auto i) { values[i] += other.values[i]; });
+  }
+  __device__ __forceinline__ T sum() const {
+    T total = values[0];
+    unroll<Count - 1>([&](auto i) { total += values[i + 1]; });
+    return total;
+  }
 };
+
+template <class T>
+constexpr int kPacked = 16 / sizeof(T);
+
+PIPEOPS_INLINE bool is_aligned(const void* address) {
+  return reinterpret_cast<uintptr_t>(address) % 16 == 0;
+}
+
+// Sums each of Count values over the warp, in about Count shuffles. Lane i gets sum i mod Count.
+template <class T, int Count>
+__device__ __forceinline__ T sum_and_deal(const Pack<T, Count>& pack) {
+  T values[Count];
+  unroll<Count>([&](auto i) { values[i] = pack.values[i]; });
+  unroll<std::countr_zero(unsigned{Count})>([&](auto level) {
+    constexpr int half = Count / 2 >> decltype(level)::value;
+    const bool upper = threadIdx.x & half;
+    unroll<half>([&](auto i) {
+      const T kept = upper ? values[i + half] : values[i],
+              given = upper ? values[i] : values[i + half];
+      values[i] = kept + __shfl_xor_sync(kWholeWarp, given, half);
+    });
+  });
+  for (int distance = Count; distance < kWarp; distance *= 2)
+    values[0] += __shfl_xor_sync(kWholeWarp, values[0], distance);
+  return values[0];
+}
+
+template <class T, int Count>
+__device__ __forceinline__ void add_atomically(Pack<T, Count>* to, const Pack<T, Count>& pack) {
+#if __CUDA_ARCH__ >= 900
+  if constexpr (std::is_same_v<Pack<T, Count>, Pack<float, 4>>) {
+    const auto& [x, y, z, w] = pack.values;
+    atomicAdd(reinterpret_cast<float4*>(to), float4{x, y, z, w});
+  } else
+#endif
+    unroll<Count>([&](auto i) { atomicAdd(to->values + i, pack.values[i]); });
+}
+
+// Starts a copy to shared memory that uses no registers. It writes zeros if `exists` is false.
+template <class Piece>
+__device__ __forceinline__ void start_copy(Piece* to, const Piece* from, bool exists) {
+#if __CUDA_ARCH__ >= 800
+  const unsigned place = __cvta_generic_to_shared(to), bytes = exists ? sizeof(Piece) : 0;
+  if constexpr (sizeof(Piece) == 16) {
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(place), "l"(from),
+                 "r"(bytes) : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], %3, %2;" ::"r"(place), "l"(from),
+                 "r"(bytes), "n"(sizeof(Piece)) : "memory");
+  }
+#else
+  *to = exists ? *from : Piece{};
+#endif
+}
+
+// Waits for the copies of the whole block.
+__device__ __forceinline__ void await_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+  __syncthreads();
+}
 
 inline void check(cudaError_t status) {
   if (status == cudaSuccess) return;

@@ -55,19 +55,21 @@ class GpuBlock {
 
   __device__ __forceinline__ void read(View<const T, 2> x) const {
     const int64_t start = block.input_start(), length = w_.length;
-    const bool reflect = w_.bank.reflect;
-    const auto sample = [&](int n) {
-      int64_t position = start + n;
-      if (position < 0 || position >= length) {
-        if (!reflect) return C{0, 0};
-        position = reflected(position, length);
-      }
-      return C{*x.at(signal, position), 0};
+    const bool reflects = w_.bank.reflect && (start < 0 || start + size > length);
+    const T* const row = x.at(signal);
+    const auto samples = [&](Comb comb, C* values) {
+      int64_t positions[16];
+      unroll<16>([&](auto m) { positions[m] = start + comb[m]; });
+      if (reflects) unroll<16>([&](auto m) { positions[m] = reflected(positions[m], length); });
+      unroll<16>([&](auto m) {
+        const bool inside = uint64_t(positions[m]) < uint64_t(length);
+        values[m] = {inside ? row[positions[m] * x.stride[1]] : T{0}, 0};
+      });
     };
-    const auto keep = [&](int k, C value) {
-      if (k <= size / 2) spectrum()[k] = value;
-    };
-    block_fft(work(), w_.bits, 1, [&](int) { return sample; }, [&](int) { return keep; });
+    block_fft(work(), w_.bits, 1, samples, [&](Comb comb, const C* values) {
+      unroll<8>([&](auto m) { spectrum()[comb[m]] = values[m]; });
+      if (comb.first == 0) spectrum()[size / 2] = values[8];
+    });
   }
 
   template <class Body>
@@ -87,22 +89,43 @@ class GpuBlock {
 
   __device__ const Filter& filter(int64_t i) const { return w_.bank.filter(i); }
 
-  // The batch's outputs over the block last read, at every 2^decimation-th sample.
+  // The batch's outputs over the block last read, at every 2^decimation-th sample, less their
+  // carriers: a band goes in from bin 0, so that the zeros beyond it cost little.
   template <class Sink>
-  __device__ __forceinline__ void apply(Batch batch, Sink sink) const {
-    const auto product = [&](int which) {
-      return [=, band = band_of(batch.first + which), half = spectrum(), size = size](int k) {
-        C total{0, 0};
+  __device__ __forceinline__ void apply_without_carrier(Batch batch, Sink sink) const {
+    const auto product = [&](Comb comb, C* values) {
+      const Band band = band_of(batch.first + comb.which);
+      unroll<16>([&](auto m) { values[m] = {0, 0}; });
+      // A band that is wider than the decimated rate goes round again.
 #pragma unroll 1
-        for (int i = (k - band.first) & ((1 << batch.bits) - 1); i < band.bins;
-             i += 1 << batch.bits) {
-          const int bin = (band.first + i) & (size - 1);
-          total = total + (bin <= size / 2 ? half[bin].conj() : half[size - bin]) * band(i);
-        }
-        return total;
-      };
+      for (; comb.first < band.bins; comb.first += 1 << batch.bits) {
+        unroll<4>([&](auto quarter) {
+          if (comb[4 * quarter] >= band.bins) return;
+          C response[4];
+          unroll<4>([&](auto i) {
+            const int k = comb[4 * quarter + i];
+            response[i] = k < band.bins ? band(k) : C{0, 0};
+          });
+          unroll<4>([&](auto i) {
+            const C a = input_at(band.first + comb[4 * quarter + i]), b = response[i];
+            C& total = values[4 * quarter + i];
+            total = {total.re + a.re * b.re - a.im * b.im, total.im + a.re * b.im + a.im * b.re};
+          });
+        });
+      }
     };
     block_fft(work(), batch.bits, batch.count, product, sink);
+  }
+
+  // The outputs themselves. A band starts at a multiple of 16, so a comb's carrier has one value.
+  template <class Sink>
+  __device__ __forceinline__ void apply(Batch batch, Sink sink) const {
+    apply_without_carrier(batch, [&](Comb comb, C(&values)[16]) {
+      const unsigned first_bin = filter(batch.first + comb.which).first_bin;
+      const C carrier = unit_root<T>(first_bin * comb.first, batch.bits);
+      unroll<16>([&](auto m) { values[m] = values[m] * carrier; });
+      sink(comb, values);
+    });
   }
 
   // Bin k of the gradient belongs to thread k mod blockDim throughout, so it needs no atomics.
@@ -113,7 +136,7 @@ class GpuBlock {
   // The adjoint of apply(). source gives the conjugates of the outputs' gradients.
   template <class Source>
   __device__ __forceinline__ void add_gradient(Batch batch, C* scratch, Source source) const {
-    block_fft(scratch, batch.bits, batch.count, source, Into<T>{scratch, batch.bits});
+    block_fft(scratch, batch.bits, batch.count, source, WorkArray<T>{scratch, batch.bits});
     for (int which = 0; which < batch.count; ++which) {
       const Band band = band_of(batch.first + which);
       for (int i = (threadIdx.x - band.first) & (blockDim.x - 1); i < band.bins; i += blockDim.x) {
@@ -129,9 +152,12 @@ class GpuBlock {
   // The adjoint of read(), before padding is undone. partials is (signals, blocks, size).
   __device__ __forceinline__ void finish_gradient(T* partials) const {
     T* const out = partials + (signal * w_.group.blocks + index) * size;
-    const auto source = [from = gradient()](int k) { return from[k].conj(); };
-    const auto sink = [=](int n, C value) { out[n] = value.re; };
-    block_fft(work(), w_.bits, 1, [&](int) { return source; }, [&](int) { return sink; });
+    const auto source = [&](Comb comb, C* values) {
+      unroll<16>([&](auto m) { values[m] = gradient()[comb[m]].conj(); });
+    };
+    block_fft(work(), w_.bits, 1, source, [&](Comb comb, const C* values) {
+      unroll<16>([&](auto m) { out[comb[m]] = values[m].re; });
+    });
   }
 
   const int64_t signal, index;
@@ -150,6 +176,13 @@ class GpuBlock {
             int(filter(i).bins)};
   }
 
+  // The spectrum holds the lower half of the input's transform, conjugated.
+  __device__ __forceinline__ C input_at(int bin) const {
+    const int centred = ((bin + size / 2) & (size - 1)) - size / 2;
+    const C held = spectrum()[centred < 0 ? -centred : centred];
+    return centred < 0 ? held : held.conj();
+  }
+
   // Out of line, or its division would be repeated for each of a thread's sixteen samples.
   static __device__ __noinline__ int64_t reflected(int64_t position, int64_t length) {
     return reflect_position(position, length);
@@ -160,8 +193,20 @@ class GpuBlock {
   C* const memory_;
 };
 
+// More splits fill the card's `places` more evenly, but each repeats the forward transform.
+inline int64_t best_splits(const Group& group, int64_t tasks, int64_t places) {
+  const auto time = [&](int64_t splits) {
+    return ceil_div(tasks * splits, places) * (1 + ceil_div(group.transforms, splits));
+  };
+  int64_t best = 1;
+  for (int64_t splits = 2; splits <= std::min(group.transforms, places); ++splits) {
+    if (time(splits) < time(best)) best = splits;
+  }
+  return best;
+}
+
 // Launches one group with room for `halves` half-sizes. Kernels::of<OnChip> is the kernel.
-// With `split`, a block's filters are shared out if there are too few blocks to fill the card.
+// With `split`, several thread blocks may share out a block's filters.
 template <class Kernels, class T, class... Arguments>
 void launch_group(const Gpu& gpu, const Bank<T>& bank, const Group& group, int64_t signals,
                   int64_t length, int halves, bool split, Arguments... arguments) {
@@ -178,12 +223,10 @@ void launch_group(const Gpu& gpu, const Bank<T>& bank, const Group& group, int64
                     group.size / 2 * halves + 2,
                     nullptr};
   if (work.tasks == 0) return;
-  if (split) {
-    work.splits = std::min(ceil_div(4 * gpu.multiprocessors(), work.tasks),
-                           ceil_div(group.end_filter - group.first_filter, 4));
-  }
-  work.tasks *= work.splits;
   const int threads = std::clamp<int64_t>(group.size / 16, kWarp, kMostFftThreads);
+  if (split)
+    work.splits = best_splits(group, work.tasks, gpu.multiprocessors() * kMostFftThreads / threads);
+  work.tasks *= work.splits;
   const int64_t bytes = work.room * sizeof(Complex<T>);
   if (bytes <= gpu.shared_limit()) {
     // float64 makes do with one variant, to keep the build short.

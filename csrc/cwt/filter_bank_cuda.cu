@@ -7,23 +7,31 @@ namespace {
 
 // From a filter's samples in a block to its row of a complex (signals, filters, columns) tensor.
 template <class C>
-struct Row {
+struct OutputRow {
   C* data;
   int first, span, step;
 
   template <class T>
-  __device__ Row(View<T, 4> tensor, int64_t signal, const Filter& filter, const Columns& columns)
+  __device__ OutputRow(View<T, 4> tensor, int64_t signal, const Filter& filter, const Columns& columns)
       : data(reinterpret_cast<C*>(tensor.at(signal, filter.row, columns.first))),
         first(columns.count ? columns.first_sample : 0),
         span(columns.count ? (columns.count - 1) * columns.sample_step + 1 : 0),
         step(columns.sample_step < span ? columns.sample_step : span) {}
 
-  // Null if sample n is not an output column.
-  __device__ __forceinline__ C* at(int n) const {
-    const unsigned offset = n - first;
-    if (offset >= unsigned(span)) return nullptr;
-    if (step == 1) return data + offset;
-    return offset % step ? nullptr : data + offset / step;
+  // Calls body(m, column) for those of a comb's samples that are output columns.
+  template <class Body>
+  __device__ __forceinline__ void for_each(Comb comb, Body body) const {
+    comb.first -= first;
+    if (step == 1) {
+      unroll<16>([&](auto m) {
+        if (unsigned(comb[m]) < unsigned(span)) body(m, data[comb[m]]);
+      });
+    } else {
+      unroll<16>([&](auto m) {
+        const unsigned offset = comb[m];
+        if (offset < unsigned(span) && offset % step == 0) body(m, data[offset / step]);
+      });
+    }
   }
 };
 
@@ -36,11 +44,9 @@ __global__ void __launch_bounds__(kMostFftThreads, 1)
     mine.read(x);
     mine.for_each_batch([&](Batch batch) {
       const Columns columns(mine.block, mine.filter(batch.first), hop, work.length);
-      mine.apply(batch, [&](int which) {
-        return [row = Row<Complex<T>>(out, mine.signal, mine.filter(batch.first + which), columns)](
-                   int n, Complex<T> value) {
-          if (Complex<T>* const to = row.at(n)) *to = value;
-        };
+      mine.apply(batch, [&](Comb comb, const Complex<T>* values) {
+        const OutputRow<Complex<T>> row(out, mine.signal, mine.filter(batch.first + comb.which), columns);
+        row.for_each(comb, [&](auto m, Complex<T>& column) { column = values[m]; });
       });
     });
   });
@@ -55,12 +61,11 @@ __global__ void __launch_bounds__(kMostFftThreads, 1)
     mine.start_gradient();
     mine.for_each_batch([&](Batch batch) {
       const Columns columns(mine.block, mine.filter(batch.first), hop, work.length);
-      mine.add_gradient(batch, mine.work(), [&](int which) {
-        return [row = Row<const Complex<T>>(grad, mine.signal, mine.filter(batch.first + which),
-                                            columns)](int n) {
-          const Complex<T>* const from = row.at(n);
-          return from ? from->conj() : Complex<T>{0, 0};
-        };
+      mine.add_gradient(batch, mine.work(), [&](Comb comb, Complex<T>* values) {
+        const OutputRow<const Complex<T>> row(grad, mine.signal, mine.filter(batch.first + comb.which), columns);
+        unroll<16>([&](auto m) { values[m] = {0, 0}; });
+        row.for_each(comb, [&](auto m, const Complex<T>& column) { values[m] = column; });
+        unroll<16>([&](auto m) { values[m] = values[m].conj(); });
       });
     });
     mine.finish_gradient(partials);

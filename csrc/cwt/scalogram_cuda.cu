@@ -41,6 +41,30 @@ class ColumnWeights {
     return weight;
   }
 
+  // A lane's share of the weighted power, in the transform that starts at `origin` of a work array.
+  __device__ __forceinline__ T sum(const Complex<T>* work, int origin, int lane, int lanes) const {
+    // Away from the edges the weights are equal, and the swizzle only shuffles each run of 16.
+    const int low = ((first > left_ + reach_ ? first : left_ + reach_) + 15) & -16,
+              high = (end < right_ - reach_ ? end : right_ - reach_) & -16;
+    const int plain = high > low ? high - low : 0;
+    T edges = 0;
+#pragma unroll 2
+    for (int i = first + lane; i < end - plain; i += lanes) {
+      const int j = i < low ? i : i + plain;
+      edges += (*this)(j)*work[swizzled(origin + j)].power();
+    }
+    // Rounds of 256 samples are added in float64, which keeps long columns accurate.
+    double middle = 0;
+    for (int round = low + lane; round < high; round += 256 * lanes) {
+      const int stop = round + 256 * lanes < high ? round + 256 * lanes : high;
+      T part = 0;
+#pragma unroll 4
+      for (int j = round; j < stop; j += lanes) part += work[origin + j].power();
+      middle += part;
+    }
+    return edges + spacing_ * T(middle);
+  }
+
   int first, end;
 
  private:
@@ -58,34 +82,31 @@ __global__ void __launch_bounds__(kMostFftThreads, 1)
   for_each_task(work.tasks, [&](int64_t task) {
     const GpuBlock<T, OnChip> mine(work, task);
     mine.read(x);
+    Range near;
+    int near_bits = 0;
     mine.for_each_batch([&](Batch batch) {
-      mine.apply(batch, Into<T>{mine.work(), batch.bits});
+      mine.apply_without_carrier(batch, WorkArray<T>{mine.work(), batch.bits});
       const Filter& filter = mine.filter(batch.first);
-      const Range near = grid.near(mine.block, pooling_reach<T>(filter));
+      if (near_bits != batch.bits) near = grid.near(mine.block, pooling_reach<T>(filter));
+      near_bits = batch.bits;
       const int columns = near.end - near.first;
       T* const out = sums + ((mine.signal * work.group.blocks + mine.index) * filters +
                              batch.first - work.group.first_filter) *
                                 share;
       // As many threads to a column as leaves none idle.
-      int lanes = 1;
-      while (lanes < kWarp && 2 * lanes * columns * batch.count <= int(blockDim.x)) lanes *= 2;
-      for (int round = 0; round < columns * batch.count; round += blockDim.x / lanes) {
-        const int item = round + threadIdx.x / lanes, which = item / columns,
+      int lane_bits = 0;
+      while (lane_bits < 5 && columns * batch.count << lane_bits <= int(blockDim.x / 2)) ++lane_bits;
+      const int lanes = 1 << lane_bits;
+      for (int round = 0; round < columns * batch.count; round += blockDim.x >> lane_bits) {
+        const int item = round + (threadIdx.x >> lane_bits), which = item / columns,
                   column = item % columns;
-        // Rounds of 256 samples are added in float64, which keeps long columns accurate.
-        double total = 0;
+        T share_of_lane = 0;
         if (which < batch.count) {
           const ColumnWeights<T> weights(work.bank, filter, mine.block, grid, near.first + column);
-          for (int j = weights.first + threadIdx.x % lanes; j < weights.end;) {
-            T part = 0;
-            for (int i = 0; i < 256 && j < weights.end; ++i, j += lanes) {
-              part += weights(j) * mine.work()[swizzled((which << batch.bits) + j)].power();
-            }
-            total += part;
-          }
+          share_of_lane = weights.sum(mine.work(), which << batch.bits, threadIdx.x & (lanes - 1), lanes);
         }
-        const T sum = sum_over_lanes(T(total), lanes);
-        if (which < batch.count && threadIdx.x % lanes == 0) out[which * share + column] = sum;
+        const T sum = sum_over_lanes(share_of_lane, lanes);
+        if (which < batch.count && (threadIdx.x & (lanes - 1)) == 0) out[which * share + column] = sum;
       }
       __syncthreads();
     });
@@ -122,7 +143,7 @@ __global__ void __launch_bounds__(kMostFftThreads, 1)
     mine.read(x);
     mine.start_gradient();
     mine.for_each_batch([&](Batch batch) {
-      mine.apply(batch, Into<T>{mine.work(), batch.bits});
+      mine.apply(batch, WorkArray<T>{mine.work(), batch.bits});
       for (int i = threadIdx.x; i < batch.count << batch.bits; i += blockDim.x) {
         const Filter& filter = mine.filter(batch.first + (i >> batch.bits));
         const int j = i & ((1 << batch.bits) - 1);
@@ -139,10 +160,8 @@ __global__ void __launch_bounds__(kMostFftThreads, 1)
         value = {twice * value.re, -twice * value.im};
       }
       __syncthreads();
-      mine.add_gradient(batch, mine.second_work(), [&](int which) {
-        return [from = mine.work(), first = which << batch.bits](int n) {
-          return from[swizzled(first + n)];
-        };
+      mine.add_gradient(batch, mine.second_work(), [&](Comb comb, Complex<T>* values) {
+        WorkArray<T>{mine.work(), batch.bits}.read(comb, values);
       });
     });
     mine.finish_gradient(partials);

@@ -1,222 +1,200 @@
-// A team of lanes owns one output of one group. Each lane works out one tap's position and passes
-// it round, so a position is computed once for many channels.
-//
-// Channels last, a lane moves 16 bytes of channels. Channels first, a team is one thread with 16
-// channels in registers, and a warp reads along time. Either way the taps' re-reads hit L1.
-#include <bit>
-
-#include "common/gpu.cuh"
-#include "deform/deform.h"
+// Forward gathers. Backward gathers too, for the taps' gradients. For the input's, it first lists a
+// block's taps by the sample that they fall on, so that each sample gets few atomic additions.
+#include "deform/sites_cuda.cuh"
 
 namespace pipeops {
 namespace {
 
-constexpr int kThreads = 256;
-
-struct Teams {
-  int lanes;
-  bool groups_first;  // whether neighbouring teams take neighbouring groups, or outputs
-  int64_t blocks_per_signal;
-};
-
-template <class T>
-struct Tap {
-  int64_t whole;
-  T fraction, weight;
-};
-
-// A lane holds Strip packs of Width channels at a time.
-template <class T, int Width, int Strip>
-class Lane {
- public:
-  using P = Pack<T, Width>;
-
-  __device__ Lane(const Sampling<T>& s, Teams teams, int64_t task)
-      : signal(task / teams.blocks_per_signal),
-        lane(threadIdx.x & (teams.lanes - 1)),
-        s_(s),
-        lanes_(teams.lanes),
-        channels_(s.group_channels()) {
-    const int64_t item =
-        task % teams.blocks_per_signal * (kThreads / teams.lanes) + threadIdx.x / teams.lanes;
-    // Spare teams go through the motions, since a shuffle needs the whole warp.
-    live = item < s.groups() * s.outputs();
-    const int64_t inner = teams.groups_first ? s.groups() : s.outputs();
-    const int64_t slow = live ? item / inner : 0, fast = live ? item - slow * inner : 0;
-    group = teams.groups_first ? fast : slow;
-    t = teams.groups_first ? slow : fast;
-  }
-
-  // Calls body(whether it is the first) for each strip of the group's channels.
-  template <class Body>
-  __device__ __forceinline__ void for_each_strip(Body body) {
-    int64_t first = 0;
-    do {
-      const int64_t within = first + lane * Width, left = live ? channels_ - within : 0;
-      channel_ = group * channels_ + within;
-      left_ = left < Strip * lanes_ * Width ? left : Strip * lanes_ * Width;
-      body(first == 0);
-    } while ((first += Strip * lanes_ * Width) < channels_);
-  }
-
-  // Calls body(i, address) for this lane's packs of a tensor, at one time.
-  template <class U, class Body>
-  __device__ __forceinline__ void for_each_pack(const View<U, 3>& tensor, int64_t time,
-                                                Body body) const {
-    U* at = tensor.at(signal, channel_, time);
-    const int64_t step = lanes_ * Width * tensor.stride[1];
-    unroll<Strip>([&](auto i) PIPEOPS_INLINE_LAMBDA {
-      if (i * lanes_ * Width < left_) body(i, at);
-      at += step;
-    });
-  }
-
-  // Calls body(i, left, right) with the samples on each side of a tap.
-  template <class Body>
-  __device__ __forceinline__ void for_each_pair(int64_t whole, Body body) const {
-    const bool has_left = inside(whole), has_right = inside(whole + 1);
-    for_each_pack(s_.x, has_left || has_right ? whole : 0, [&](auto i, const T* at) {
-      body(i, has_left ? *reinterpret_cast<const P*>(at) : P{},
-           has_right ? *reinterpret_cast<const P*>(at + s_.x.stride[2]) : P{});
-    });
-  }
-
-  template <class Body>
-  __device__ __forceinline__ void for_each_tap(Body body) const {
-    for (int64_t first = 0; first < s_.taps(); first += lanes_) {
-      Tap<T> mine{};
-      if (const int64_t k = first + lane; k < s_.taps()) {
-        const Position<T> position = s_.position(k, t, *s_.offsets.at(signal, group, k, t));
-        mine = {position.whole, position.fraction, *s_.weights.at(signal, group, k, t)};
-      }
-      for (int i = 0; i < lanes_ && first + i < s_.taps(); ++i) {
-        const auto from = [&](auto value) {
-          return lanes_ == 1 ? value : __shfl_sync(kWholeWarp, value, i, lanes_);
-        };
-        body(first + i, Tap<T>{from(mine.whole), from(mine.fraction), from(mine.weight)});
-      }
-    }
-  }
-
-  __device__ __forceinline__ bool inside(int64_t sample) const {
-    return uint64_t(sample) < uint64_t(s_.x.shape[2]);
-  }
-
-  const int64_t signal;
-  const int lane;
-  int64_t group, t;
-  bool live;
-
- private:
-  const Sampling<T>& s_;
-  const int lanes_;
-  const int64_t channels_;
-  int64_t channel_;  // this lane's first in the strip
-  int left_;         // channels from there to the end of the strip
-};
-
-template <class T, int Width, int Strip>
-__global__ void __launch_bounds__(kThreads, 2)
-    forward(const __grid_constant__ Sampling<T> s, Teams teams, View<T, 3> out) {
-  using P = Pack<T, Width>;
-  for_each_task(out.shape[0] * teams.blocks_per_signal, [&](int64_t task) {
-    Lane<T, Width, Strip> me(s, teams, task);
-    me.for_each_strip([&](bool) {
-      P totals[Strip] = {};
-      me.for_each_tap([&](int64_t, Tap<T> tap) {
-        const T left_weight = tap.weight * (1 - tap.fraction),
-                right_weight = tap.weight * tap.fraction;
-        me.for_each_pair(tap.whole, [&](auto i, P left, P right) {
-          unroll<Width>([&](auto c) {
-            totals[i].values[c] += left_weight * left.values[c] + right_weight * right.values[c];
-          });
+template <class T, class S>
+__global__ void __launch_bounds__(kThreads, S::kResident)
+    forward(const __grid_constant__ Sampling<T> s, const __grid_constant__ Division division,
+            int64_t channels, const __grid_constant__ View<T, 3> out) {
+  for_each_task(division.tasks, [&](int64_t task) {
+    Sites<T> sites(s, division, task);
+    sites.for_each_round([&] {
+      sites.for_each([&](const Site& site) {
+        S::for_each(sites, site.group, channels, site.live, [&](const S& strip) {
+          typename S::Values total{};
+          if (sites.first_tap) total = strip.read(out, site.t);
+#pragma unroll 1
+          for (int k = 0; k < sites.count; ++k) {
+            const Tap<T> tap = sites.taps()[sites.entry(k, site.index)];
+            auto left = strip.read(s.x, tap.whole, sites.inside(tap.whole)),
+                 right = strip.read(s.x, tap.whole + 1, sites.inside(tap.whole + 1));
+            const T left_weight = tap.weight * (1 - tap.fraction),
+                    right_weight = tap.weight * tap.fraction;
+            unroll<S::kSize>([&](auto c) {
+              total[c] = total[c] + left_weight * left[c] + right_weight * right[c];
+            });
+          }
+          strip.for_each_piece(out, site.t, true, [&](auto i, auto* at) { *at = total.pieces[i]; });
         });
       });
-      me.for_each_pack(out, me.t, [&](auto i, T* at) { *reinterpret_cast<P*>(at) = totals[i]; });
     });
   });
 }
 
-// Without grad_x it gives only the taps' gradients, which are free of atomics.
-template <class T, int Width, int Strip>
-__global__ void __launch_bounds__(kThreads, 2)
-    backward(const __grid_constant__ Sampling<T> s, Teams teams, View<const T, 3> grad_out,
-             View<T, 3> grad_x, View<T, 4> grad_offsets, View<T, 4> grad_weights) {
-  using P = Pack<T, Width>;
-  for_each_task(grad_out.shape[0] * teams.blocks_per_signal, [&](int64_t task) {
-    Lane<T, Width, Strip> me(s, teams, task);
-    me.for_each_strip([&](bool first_strip) {
-      P grads[Strip] = {};
-      me.for_each_pack(grad_out, me.t,
-                       [&](auto i, const T* at) { grads[i] = *reinterpret_cast<const P*>(at); });
-      me.for_each_tap([&](int64_t k, Tap<T> tap) {
+template <class T>
+struct TapSums {
+  T level, slope;  // over channels, of the gradient times the left sample and times the rise
+};
+
+// What backward keeps in shared memory, after the taps.
+template <class T>
+struct Ledger {
+  __device__ Ledger(const Sites<T>& sites)
+      : entries(sites.division.entries(sites.s.taps())),
+        sums(reinterpret_cast<TapSums<T>*>(sites.taps() + entries)),
+        next(reinterpret_cast<int*>(sums + entries)),
+        heads(next + entries) {}
+
+  static int64_t bytes(int entries) {
+    return entries * (sizeof(Tap<T>) + sizeof(TapSums<T>) + sizeof(int)) + kThreads * sizeof(int);
+  }
+
+  int entries;
+  TapSums<T>* sums;
+  int *next, *heads;  // a list of entries for each site; -1 ends it
+};
+
+template <class T, class S>
+__device__ __forceinline__ void sum_over_channels(const Sites<T>& sites, const Ledger<T>& ledger,
+                                                  int64_t channels,
+                                                  const View<const T, 3>& grad_out) {
+  const int lanes = 1 << sites.division.lane_bits;
+  sites.for_each([&](const Site& site) {
+    S::for_each(sites, site.group, channels, site.live, [&](const S& strip) {
+      auto grad = strip.read(grad_out, site.t);
+#pragma unroll 1
+      for (int k = 0; k < sites.count; ++k) {
+        const int entry = sites.entry(k, site.index);
+        const int64_t whole = sites.taps()[entry].whole;
+        auto left = strip.read(sites.s.x, whole, sites.inside(whole)),
+             right = strip.read(sites.s.x, whole + 1, sites.inside(whole + 1));
         T level = 0, slope = 0;
-        me.for_each_pair(tap.whole, [&](auto i, P left, P right) {
-          unroll<Width>([&](auto c) {
-            const T grad = grads[i].values[c];
-            level += grad * left.values[c];
-            slope += grad * (right.values[c] - left.values[c]);
-          });
+        unroll<S::kSize>([&](auto c) {
+          level += grad[c] * left[c];
+          slope += grad[c] * (right[c] - left[c]);
         });
-        for (int side = 0; side < 2; ++side) {
-          if (!grad_x.data || !me.inside(tap.whole + side)) continue;
-          const T share = tap.weight * (side ? tap.fraction : 1 - tap.fraction);
-          me.for_each_pack(grad_x, tap.whole + side, [&](auto i, T* at) {
-            unroll<Width>(
-                [&](auto c) { atomicAdd(at + c * grad_x.stride[1], share * grads[i].values[c]); });
-          });
-        }
-        level = sum_over_lanes(level, teams.lanes);
-        slope = sum_over_lanes(slope, teams.lanes);
-        if (!me.live || me.lane) return;
-        T &weight = *grad_weights.at(me.signal, me.group, k, me.t),
-          &offset = *grad_offsets.at(me.signal, me.group, k, me.t);
-        weight = (first_strip ? 0 : weight) + level + tap.fraction * slope;
-        offset = (first_strip ? 0 : offset) + tap.weight * slope * T(s.offset_scale);
-      });
+        level = sum_over_lanes(level, lanes);
+        slope = sum_over_lanes(slope, lanes);
+        if (threadIdx.x & (lanes - 1)) continue;
+        ledger.sums[entry] = {ledger.sums[entry].level + level, ledger.sums[entry].slope + slope};
+      }
     });
   });
 }
 
+// Neighbouring samples get neighbouring lists, and a stride does not crowd a few of them.
 template <class T>
-constexpr int kPacked = 16 / sizeof(T);
-
-template <class T>
-bool has_packs(View<T, 3> tensor, int64_t group_channels) {
-  return tensor.stride[1] == 1 && reinterpret_cast<uintptr_t>(tensor.data) % 16 == 0 &&
-         (tensor.stride[0] | tensor.stride[2] | group_channels) % kPacked<T> == 0;
+__device__ __forceinline__ void list_by_sample(const Sites<T>& sites, const Ledger<T>& ledger) {
+  const int bits = sites.division.step_bits(), group_bits = sites.division.group_bits;
+  for (int entry = threadIdx.x; entry < sites.entry(sites.count, 0); entry += kThreads) {
+    const int64_t whole = sites.taps()[entry].whole;
+    if (!sites.inside(whole) && !sites.inside(whole + 1)) continue;
+    const unsigned place = whole - sites.s.centre(sites.first_t);
+    const int slot = (place + (place >> bits) + (place >> 2 * bits)) & ((1 << bits) - 1);
+    ledger.next[entry] = atomicExch(
+        ledger.heads + (slot << group_bits) + (entry & ((1 << group_bits) - 1)), entry);
+  }
 }
 
+// A team walks a list, and adds to the gradient whenever the sample changes.
+template <class T, class S>
+__device__ __forceinline__ void scatter(const Sites<T>& sites, const Ledger<T>& ledger,
+                                        int64_t channels, const View<const T, 3>& grad_out,
+                                        const View<T, 3>& grad_x) {
+  sites.for_each([&](const Site& list) {
+    S::for_each(sites, list.group, channels, true, [&](const S& strip) {
+      for (int entry = ledger.heads[list.index]; entry >= 0;) {
+        const int64_t whole = sites.taps()[entry].whole;
+        typename S::Values left{}, right{};
+        do {
+          const Tap<T> tap = sites.taps()[entry];
+          auto grad = strip.read(grad_out, sites[sites.site_of(entry)].t);
+          const T left_weight = tap.weight * (1 - tap.fraction),
+                  right_weight = tap.weight * tap.fraction;
+          unroll<S::kSize>([&](auto c) {
+            left[c] += left_weight * grad[c];
+            right[c] += right_weight * grad[c];
+          });
+          entry = ledger.next[entry];
+        } while (entry >= 0 && sites.taps()[entry].whole == whole);
+        strip.for_each_piece(grad_x, whole, sites.inside(whole),
+                             [&](auto i, auto* at) { add_atomically(at, left.pieces[i]); });
+        strip.for_each_piece(grad_x, whole + 1, sites.inside(whole + 1),
+                             [&](auto i, auto* at) { add_atomically(at, right.pieces[i]); });
+      }
+    });
+  });
+}
+
+// Along time, as the gradients lie in memory.
 template <class T>
-Teams teams_for(const Sampling<T>& s, bool packed) {
-  const bool channels_last = s.x.stride[1] == 1 && s.x.stride[2] != 1;
-  const uint64_t packs = packed          ? s.group_channels() / kPacked<T>
-                         : channels_last ? s.group_channels() / 4
-                                         : 1;
-  const int lanes = std::min<uint64_t>(std::bit_ceil(packs), kWarp);
-  return {lanes, channels_last, ceil_div(s.groups() * s.outputs(), kThreads / lanes)};
+__device__ __forceinline__ void write_taps(const Sites<T>& sites, const Ledger<T>& ledger,
+                                           const View<T, 4>& grad_offsets,
+                                           const View<T, 4>& grad_weights) {
+  const int index = sites.site_of(threadIdx.x), bits = sites.division.step_bits();
+  const Site site =
+      sites[((index & ((1 << bits) - 1)) << sites.division.group_bits) + (index >> bits)];
+  for (int k = threadIdx.x >> sites.division.site_bits; site.live && k < sites.count;
+       k += kThreads >> sites.division.site_bits) {
+    const Tap<T> tap = sites.taps()[sites.entry(k, site.index)];
+    const TapSums<T> sums = ledger.sums[sites.entry(k, site.index)];
+    *grad_weights.at(sites.signal, site.group, sites.first_tap + k, site.t) =
+        sums.level + tap.fraction * sums.slope;
+    *grad_offsets.at(sites.signal, site.group, sites.first_tap + k, site.t) =
+        tap.weight * sums.slope * T(sites.s.offset_scale);
+  }
+}
+
+// Without grad_x it gives only the taps' gradients, whose order of addition is fixed.
+template <class T, class S>
+__global__ void __launch_bounds__(kThreads, std::max(S::kResident - 1, 1))
+ backward(const __grid_constant__ Sampling<T> s, const __grid_constant__ Division division,
+             int64_t channels, const __grid_constant__ View<const T, 3> grad_out,
+             const __grid_constant__ View<T, 3> grad_x,
+             const __grid_constant__ View<T, 4> grad_offsets,
+             const __grid_constant__ View<T, 4> grad_weights) {
+  for_each_task(division.tasks, [&](int64_t task) {
+    Sites<T> sites(s, division, task);
+    const Ledger<T> ledger(sites);
+    sites.for_each_round([&] {
+      for (int entry = threadIdx.x; entry < ledger.entries; entry += kThreads)
+        ledger.sums[entry] = {};
+      ledger.heads[threadIdx.x] = -1;
+      __syncthreads();
+      if (grad_x.data) list_by_sample(sites, ledger);
+      sum_over_channels<T, S>(sites, ledger, channels, grad_out);
+      __syncthreads();
+      write_taps(sites, ledger, grad_offsets, grad_weights);
+      if (grad_x.data) scatter<T, S>(sites, ledger, channels, grad_out, grad_x);
+    });
+  });
 }
 
 }  // namespace
 
 template <class T>
 void deform_sample(const Sampling<T>& s, View<T, 3> out, Executor stream) {
-  const bool packed = has_packs(s.x, s.group_channels()) && has_packs(out, 0);
-  const Teams teams = teams_for(s, packed);
-  Gpu(stream).launch(packed ? forward<T, kPacked<T>, 1> : forward<T, 1, 16>,
-                     out.shape[0] * teams.blocks_per_signal, kThreads, 0, s, teams, out);
+  const Gpu gpu(stream);
+  with_strips(gpu, s, has_packs(out), [&]<class S>(S, const Division& division) {
+    gpu.launch(forward<T, S>, division.tasks, kThreads, division.entries(s.taps()) * sizeof(Tap<T>),
+               s, division, s.group_channels(), out);
+  });
 }
 
 template <class T>
 void deform_sample_backward(const Sampling<T>& s, View<const T, 3> grad_out, View<T, 3> grad_x,
                             View<T, 4> grad_offsets, View<T, 4> grad_weights, Executor stream) {
   const Gpu gpu(stream);
-  const bool packed = has_packs(s.x, s.group_channels()) && has_packs(grad_out, 0);
-  const Teams teams = teams_for(s, packed);
   gpu.zero(grad_x.data, grad_x.shape[0] * grad_x.shape[1] * grad_x.shape[2]);
-  gpu.launch(packed ? backward<T, kPacked<T>, 1> : backward<T, 1, 16>,
-             grad_out.shape[0] * teams.blocks_per_signal, kThreads, 0, s, teams, grad_out, grad_x,
-             grad_offsets, grad_weights);
+  const bool packs = has_packs(grad_out) && (!grad_x.data || has_packs(grad_x));
+  with_strips(gpu, s, packs, [&]<class S>(S, const Division& division) {
+    gpu.launch(backward<T, S>, division.tasks, kThreads,
+               Ledger<T>::bytes(division.entries(s.taps())), s, division, s.group_channels(),
+               grad_out, grad_x, grad_offsets, grad_weights);
+  });
 }
 
 PIPEOPS_INSTANTIATE_DEFORM(float)

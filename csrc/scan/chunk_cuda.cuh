@@ -1,205 +1,250 @@
-// A thread block's piece of a scan: one chunk of time, for up to 32 channels that share B and C.
+// A warp's piece of a scan: one chunk of time, for up to 32 channels that share B and C.
 //
-// Four threads share a channel, with four states each in registers, and more states take more
-// passes. Sixteen steps at a time are staged in shared memory, so that either memory order is read
-// in whole sectors and softplus is done once. Steps past a row's length have dt = 0, and change
-// nothing.
+// A lane has one channel and sixteen of its states in registers; more states take more passes.
+// Sixteen steps at a time come through shared memory, so that either memory order is read in whole
+// sectors. Steps past a row's length have dt = 0, and change nothing.
 #pragma once
 
-#include <cmath>
+#include <numbers>
 
-#include "common/gpu.cuh"
+#include "common/quick.h"
 #include "scan/scan.h"
+#include "scan/tile_cuda.cuh"
 
 namespace pipeops {
 
-// ops/scan/division.py has kChannels too.
-constexpr int kChannels = 32, kScanThreads = 4 * kChannels, kPassStates = 16, kTileSteps = 16;
-
 template <class T>
-using Tile =
-    T[kTileSteps][kChannels + 2];  // padded, so that filling it along time has no bank conflicts
+constexpr T kLog2e = std::numbers::log2e_v<T>;
 
 template <class T>
 using Four = Pack<T, 4>;
 
 template <class T>
-struct Staged {
-  Four<T> B[kTileSteps][4], C[kTileSteps][4];
-  Tile<T> dt, drive, y;
-};
+__device__ __forceinline__ T sigmoid(T x) {
+  return quick_quotient(T{1}, 1 + quick_exp2(-kLog2e<T> * x));
+}
 
 template <class T>
-__device__ __forceinline__ T sigmoid(T x) {
-  return 1 / (1 + std::exp(-x));
+constexpr int64_t tasks_of(const Scan<T>& s) {
+  return s.batch() * s.segments * s.parts();
 }
+
+// B and C have a row for each step or, if they are constant, for each channel.
+template <class T>
+struct Tiles {
+  constexpr Tiles(const Scan<T>& s, T* memory)
+      : stock(memory),
+        u(stock.take()),
+        delta(stock.take()),
+        B(stock.take(s.B_varies ? kSide : kWarp)),
+        C(stock.take(s.C_varies ? kSide : kWarp)),
+        z(stock.take(s.z.data ? kWarp : 0)) {}
+
+  TileStock<T> stock;
+  Tile<T> u, delta, B, C, z;
+};
 
 template <class T>
 class Chunk {
  public:
-  __device__ Chunk(const Scan<T>& scan, int64_t task, Staged<T>& staged)
+  __device__ Chunk(const Scan<T>& scan, const Tiles<T>& tiles, int64_t task)
       : s(scan),
-        staged(staged),
-        part(task % scan.parts()),
-        index(task / scan.parts() % scan.segments),
-        row(task / scan.parts() / scan.segments),
-        length(scan.length(row)),
-        c(threadIdx.x / 4),
-        quarter(threadIdx.x % 4) {
+        index(task % scan.segments),
+        part(task / scan.segments % scan.parts()),
+        row(task / scan.segments / scan.parts()),
+        tiles_(tiles) {
     const Range range = scan.channels_of(part);
     first_channel = range.first;
     channels = range.end - range.first;
-    const int64_t left = scan.u.shape[2] - index * kChunk;
-    tiles = ceil_div(left < kChunk ? left : kChunk, kTileSteps);
+    steps = within(scan.u.shape[2] - index * kChunk, kChunk);
+    live_steps = within(scan.length(row) - index * kChunk, kChunk);
+    bias_ = of_channel(scan.delta_bias);
+    B_group_ = group_in(scan.B);
+    C_group_ = group_in(scan.C);
   }
 
-  // Calls body() with `first_state`, `rates` and any constant B and C set for each pass.
+  // Calls body() with `first_state`, `states`, `rates` and any constant B and C set for each pass.
   template <class Body>
   __device__ __forceinline__ void for_each_pass(Body body) {
-    for (first_state = 0; first_state < s.states(); first_state += kPassStates) {
-      rates =
-          read_states([&](int64_t d, int64_t n) { return *s.A.at(d, n) * T(1.4426950408889634); });
-      if (!s.B_varies)
-        fixed_B_ = read_states([&](int64_t d, int64_t n) { return *s.B.at(0, d, n); });
-      if (!s.C_varies)
-        fixed_C_ = read_states([&](int64_t d, int64_t n) { return *s.C.at(0, d, n); });
+    for (first_state = 0; first_state < s.states(); first_state += kSide) {
+      states = within(s.states() - first_state, kSide);
+      __syncthreads();
+      if (!s.B_varies) tiles_.B.fetch(by_state(s.B.data, s.B.stride[1], s.B.stride[2]));
+      if (!s.C_varies) tiles_.C.fetch(by_state(s.C.data, s.C.stride[1], s.C.stride[2]));
+      rates = load(by_state(s.A.data, s.A.stride[0], s.A.stride[1]));
+      unroll<kSide>([&](auto n) { rates.values[n] *= kLog2e<T>; });
       body();
     }
   }
 
-  // Calls body(i, channel, state) for those of this thread's states that exist.
-  template <class Body>
-  __device__ __forceinline__ void for_each_state(Body body) const {
-    unroll<4>([&](auto i) PIPEOPS_INLINE_LAMBDA {
-      const int64_t n = first_state + 4 * quarter + i;
-      if (c < channels && n < s.states()) body(i, first_channel + c, n);
-    });
+  // The pass's (channel, state) patch of a tensor.
+  template <class U>
+  __device__ __forceinline__ Patch<U> by_state(U* data, int64_t channel_stride,
+                                               int64_t state_stride) const {
+    return {data + first_channel * channel_stride + first_state * state_stride, channel_stride,
+            state_stride, channels, states};
   }
 
-  template <class Read>
-  __device__ __forceinline__ Four<T> read_states(Read read) const {
-    Four<T> four{};
-    for_each_state([&](auto i, int64_t d, int64_t n) { four.values[i] = read(d, n); });
-    return four;
+  // Of (batch, chunks + 1, states, dim), at this chunk's start or, with `beyond`, at its end.
+  __device__ __forceinline__ Patch<T> edge(const View<T, 4>& edges, bool beyond) const {
+    return by_state(edges.at(row, index + beyond), edges.stride[3], edges.stride[2]);
   }
 
-  // One element of a tile. It exists if it is in the tensors, and is live if within the length too.
-  struct Element {
-    int step, column;
-    int64_t channel, time;
-    bool exists, live;
-  };
+  // The (channel, step) patch of a tensor from a step of the chunk. Only outputs go past the length.
+  template <class U>
+  __device__ __forceinline__ Patch<U> series(const View<U, 3>& tensor, int from) const {
+    return {tensor.at(row, first_channel, index * kChunk + from), tensor.stride[1],
+            tensor.stride[2], channels,
+            within((std::is_const_v<U> ? live_steps : steps) - from, kSide)};
+  }
 
-  // Shares a tile's elements among the threads, in the memory order of u.
-  template <class Body>
-  __device__ __forceinline__ void for_each_element(int tile, Body body) const {
-    const bool along_time = s.u.stride[2] == 1;
-    for (int i = threadIdx.x; i < kTileSteps * kChannels; i += kScanThreads) {
-      const int step = along_time ? i % kTileSteps : i / kChannels,
-                column = along_time ? i / kTileSteps : i % kChannels;
-      const int64_t time = start_of(tile) + step;
-      body(Element{step, column, first_channel + column, time,
-                   column < channels && time < s.u.shape[2], column < channels && time < length});
+  // The (step, state) patches of a B and a C that vary.
+  __device__ __forceinline__ Patch<const T> B_patch(int from) const {
+    return coefficients(s.B, B_group_, from);
+  }
+  __device__ __forceinline__ Patch<const T> C_patch(int from) const {
+    return coefficients(s.C, C_group_, from);
+  }
+
+  // These two pass through the tile for u.
+  template <class U>
+  __device__ __forceinline__ Row<T> load(const Patch<U>& patch) const {
+    __syncthreads();
+    tiles_.u.fetch(patch);
+    await_copies();
+    return tiles_.u.mine();
+  }
+  __device__ __forceinline__ void save(const Patch<T>& patch, const Row<T>& values) const {
+    tiles_.u.mine() = values;
+    tiles_.u.store(patch);
+  }
+
+  __device__ __forceinline__ T of_channel(const View<const T, 1>& tensor) const {
+    return tensor.data && int(threadIdx.x) < channels ? *tensor.at(first_channel + threadIdx.x)
+                                                      : T{0};
+  }
+
+  // Fills the tiles for delta, for `source` in place of u, and as asked for B, C and z.
+  __device__ __forceinline__ void stage(int from, const View<const T, 3>& source, bool with_B,
+                                        bool with_output) const {
+    __syncthreads();
+    tiles_.u.fetch(series(source, from));
+    tiles_.delta.fetch(series(s.delta, from));
+    if (with_B && s.B_varies) tiles_.B.template fetch<kSide>(B_patch(from));
+    if (with_output && s.C_varies) tiles_.C.template fetch<kSide>(C_patch(from));
+    if (with_output && s.z.data) tiles_.z.fetch(series(s.z, from));
+    await_copies();
+  }
+
+  // This lane's values in a tile, from a step of the chunk.
+  template <int Count = 4>
+  __device__ __forceinline__ static Pack<T, Count>& run(Tile<T> tile, int from) {
+    return reinterpret_cast<Pack<T, Count>&>(tile.at(threadIdx.x, from % kSide));
+  }
+
+  template <int Count = 4>
+  __device__ __forceinline__ Pack<T, Count> biased_deltas(int from) const {
+    Pack<T, Count> delta = run<Count>(tiles_.delta, from);
+    unroll<Count>([&](auto t) { delta.values[t] += bias_; });
+    return delta;
+  }
+
+  template <int Count = 4>
+  __device__ __forceinline__ Pack<T, Count> step_sizes(int from) const {
+    Pack<T, Count> dt = biased_deltas<Count>(from);
+    if (s.softplus) {
+      unroll<Count>([&](auto t) {
+        const T x = dt.values[t];
+        dt.values[t] = (x < 0 ? T{0} : x) + std::log1p(quick_exp2(-kLog2e<T> * std::fabs(x)));
+      });
     }
+    return only_live(dt, from);
   }
 
-  __device__ __forceinline__ T read(const View<const T, 3>& tensor, const Element& e) const {
-    return e.live ? *tensor.at(row, e.channel, e.time) : T{0};
+  template <int Count>
+  __device__ __forceinline__ Pack<T, Count> only_live(Pack<T, Count> values, int from) const {
+    unroll<Count>([&](auto t) { values.values[t] = from + t < live_steps ? values.values[t] : 0; });
+    return values;
   }
 
-  // Each pass adds its states' share.
-  __device__ __forceinline__ void add(const View<T, 3>& tensor, const Element& e, T value) const {
-    if (!e.exists) return;
-    T& to = *tensor.at(row, e.channel, e.time);
-    to = (first_state ? to : T{0}) + (e.live ? value : T{0});
+  template <int Count>
+  __device__ __forceinline__ Pack<T, Count> gated(Pack<T, Count> values, int from) const {
+    if (s.z.data) {
+      const Pack<T, Count> z = run<Count>(tiles_.z, from);
+      unroll<Count>([&](auto t) { values.values[t] *= z.values[t] * sigmoid(z.values[t]); });
+    }
+    return values;
   }
 
-  __device__ __forceinline__ T biased_delta(const Element& e) const {
-    return read(s.delta, e) + (e.live && s.delta_bias.data ? *s.delta_bias.at(e.channel) : T{0});
+  __device__ __forceinline__ Row<T> B(int step) const {
+    return tiles_.B.row(s.B_varies ? step % kSide : threadIdx.x);
   }
-
-  __device__ __forceinline__ T skip(const Element& e) const {
-    return e.live && s.D.data && first_state == 0 ? *s.D.at(e.channel) : T{0};
-  }
-
-  __device__ __forceinline__ T gate(const Element& e) const {
-    if (!s.z.data) return 1;
-    const T z = read(s.z, e);
-    return z * sigmoid(z);
-  }
-
-  // Stages dt, with B or C as asked, and calls more(element, dt). It has a barrier at each end.
-  template <class More>
-  __device__ __forceinline__ void stage(int tile, bool with_B, bool with_C, More more) const {
-    __syncthreads();
-    if (with_B && s.B_varies) stage_coefficients(s.B, tile, staged.B);
-    if (with_C && s.C_varies) stage_coefficients(s.C, tile, staged.C);
-    for_each_element(tile, [&](const Element& e) {
-      T dt = biased_delta(e);
-      if (s.softplus && e.live) dt = (dt < 0 ? T{0} : dt) + std::log1p(std::exp(-std::fabs(dt)));
-      staged.dt[e.step][e.column] = dt;
-      more(e, dt);
-    });
-    __syncthreads();
-  }
-
-  __device__ __forceinline__ void stage_inputs(int tile, bool with_C) const {
-    stage(tile, true, with_C,
-          [&](const Element& e, T dt) { staged.drive[e.step][e.column] = dt * read(s.u, e); });
-  }
-
-  __device__ __forceinline__ Four<T> B(int t) const {
-    return s.B_varies ? staged.B[t][quarter] : fixed_B_;
-  }
-  __device__ __forceinline__ Four<T> C(int t) const {
-    return s.C_varies ? staged.C[t][quarter] : fixed_C_;
+  __device__ __forceinline__ Row<T> C(int step) const {
+    return tiles_.C.row(s.C_varies ? step % kSide : threadIdx.x);
   }
 
   // The hardware's exp2 is enough: its error compounds only within a chunk.
-  __device__ __forceinline__ T decay(int t, int i) const {
-    return std::exp2(staged.dt[t][c] * rates.values[i]);
-  }
+  __device__ __forceinline__ T decay(T dt, int n) const { return quick_exp2(dt * rates.values[n]); }
 
-  __device__ __forceinline__ void step(int t, Four<T>& h) const {
-    const Four<T> b = B(t);
-    unroll<4>([&](auto i) {
-      h.values[i] = decay(t, i) * h.values[i] + staged.drive[t][c] * b.values[i];
+  // Takes h over four staged steps, with after(t) following each. Returns the dt that they cover.
+  template <class After>
+  __device__ __forceinline__ T advance(Row<T>& h, int from, After after) const {
+    const Four<T> dt = step_sizes(from), u = run(tiles_.u, from);
+    unroll<4>([&](auto t) {
+      const Row<T> b = B(from + t);
+      const T drive = dt.values[t] * u.values[t];
+      unroll<kSide>([&](auto n) {
+        h.values[n] = decay(dt.values[t], n) * h.values[n] + drive * b.values[n];
+      });
+      after(t);
     });
+    return dt.sum();
   }
 
-  // Leaves the sum of a . b over the pass's states in a tile.
-  __device__ __forceinline__ void contract(const Four<T>& a, const Four<T>& b, T* tile_row) const {
-    T total = 0;
-    unroll<4>([&](auto i) { total += a.values[i] * b.values[i]; });
-    total = sum_over_lanes(total, 4);
-    if (quarter == 0) tile_row[c] = total;
+  // Stages a tile and takes h over it.
+  __device__ __forceinline__ T cross(Row<T>& h, int from) const {
+    stage(from, s.u, true, false);
+    T covered = 0;
+    for_each_four(from, [&](int step) { covered += advance(h, step, [](auto) {}); });
+    return covered;
   }
 
-  __device__ int64_t start_of(int tile) const { return index * kChunk + tile * kTileSteps; }
+  // Calls body(step) at every fourth live step of a tile.
+  template <class Body>
+  __device__ __forceinline__ void for_each_four(int from, Body body) const {
+    const int end = from + kSide < live_steps ? from + kSide : live_steps;
+#pragma unroll 1
+    for (int step = from / 4; 4 * step < end; ++step) body(4 * step);
+  }
 
   const Scan<T>& s;
-  Staged<T>& staged;
-  const int64_t part, index, row, length;
-  const int c, quarter;
+  const int64_t index, part, row;
   int64_t first_channel, first_state;
-  int channels, tiles;
-  Four<T> rates;
+  int channels, states, steps, live_steps;
+  Row<T> rates;  // A, for powers of two
 
  private:
-  __device__ __forceinline__ void stage_coefficients(const View<const T, 4>& from, int tile,
-                                                     Four<T> (*to)[4]) const {
-    const int64_t group = from.shape[1] > 1 ? first_channel / (s.dim() / from.shape[1]) : 0;
-    const bool along_time = from.stride[3] == 1;
-    for (int i = threadIdx.x; i < kTileSteps * kPassStates; i += kScanThreads) {
-      const int step = along_time ? i % kTileSteps : i / kPassStates,
-                n = along_time ? i / kTileSteps : i % kPassStates;
-      const bool live = start_of(tile) + step < length && first_state + n < s.states();
-      to[step][n / 4].values[n % 4] =
-          live ? *from.at(row, group, first_state + n, start_of(tile) + step) : T{0};
-    }
+  __device__ static int within(int64_t count, int most) {
+    return count < 0 ? 0 : count < most ? count : most;
   }
 
-  Four<T> fixed_B_{}, fixed_C_{};
+  __device__ int64_t group_in(const View<const T, 4>& tensor) const {
+    return tensor.shape[1] > 1 ? first_channel / (s.dim() / tensor.shape[1]) : 0;
+  }
+
+  __device__ __forceinline__ Patch<const T> coefficients(const View<const T, 4>& tensor,
+                                                         int64_t group, int from) const {
+    return {tensor.at(row, group, first_state, index * kChunk + from), tensor.stride[3],
+            tensor.stride[2], within(live_steps - from, kSide), states};
+  }
+
+  const Tiles<T>& tiles_;
+  T bias_;
+  int64_t B_group_, C_group_;
 };
+
+// Enough warps to keep the exponential unit busy, which limits each to 96 registers.
+template <class T>
+constexpr int kResidentWarps = sizeof(T) == 4 ? 20 : 8;
 
 }  // namespace pipeops

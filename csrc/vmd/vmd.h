@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/executor.h"
-#include "common/inline.h"
+#include "common/quick.h"
 #include "common/view.h"
 
 namespace pipeops {
@@ -23,7 +23,7 @@ struct ModeSums {
 template <class V>
 PIPEOPS_INLINE V relax(V& residual, V& mode, V distance) {
   const V old = mode;
-  mode = (residual + old) / (distance * distance + 1);
+  mode = quick_quotient<V>(residual + old, distance * distance + 1);
   residual -= mode - old;
   return mode - old;
 }

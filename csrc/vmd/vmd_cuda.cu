@@ -9,82 +9,137 @@
 namespace pipeops {
 namespace {
 
-constexpr int kMostThreads = 512, kBinsEach = 12, kLongestTile = kMostThreads * kBinsEach;
+constexpr int kMostThreads = 512, kBinsEach = 12, kLongestResident = kMostThreads * kBinsEach;
+constexpr int kTileThreads = 128;
 // Modes between barriers, which bounds the shared memory for the warps' sums.
 constexpr int kRound = 16;
 
 template <class T>
-struct WarpSums {
-  T power, moment, change;
+using Four = Pack<T, 4>;
+
+// A mode's centre in a run: the nearest bin, and what that bin's distance comes to.
+template <class T>
+struct alignas(2 * sizeof(T)) Aim {
+  T nearest, shift;
 };
 
-// A run of bins, with thread i holding bins i, i + blockDim, ...
+template <class T>
+struct Scratch {
+  Four<T> sums[kMostThreads / kWarp][kRound];  // each warp's power, moment and change
+  Aim<T> aims[kRound];
+};
+
+// Modes in shared memory, where each thread keeps its bins side by side. Spare bins hold zero.
+template <class T>
+struct HeldModes {
+  Four<T>* data;
+
+  __device__ __forceinline__ Four<T>& four(int64_t k, int i) const {
+    return data[(int(k) * (kBinsEach / 4) + i) * blockDim.x + threadIdx.x];
+  }
+  __device__ __forceinline__ void read(int64_t k, T* mode) const {
+    unroll<kBinsEach / 4>([&](auto i) {
+      const Four<T> held = four(k, i);
+      unroll<4>([&](auto j) { mode[4 * i + j] = held.values[j]; });
+    });
+  }
+  __device__ __forceinline__ void write(int64_t k, const T* mode) const {
+    unroll<kBinsEach / 4>([&](auto i) {
+      four(k, i) = {mode[4 * i], mode[4 * i + 1], mode[4 * i + 2], mode[4 * i + 3]};
+    });
+  }
+};
+
+// Rows of a tensor, over a run of `size` bins. Thread i has bins i, i + blockDim, ...
+template <class T>
+struct Rows {
+  T* data;
+  int64_t stride;
+  int size;
+
+  template <class Body>
+  __device__ __forceinline__ void for_each(int64_t k, Body body) const {
+    T* const row = data + k * stride;
+    unroll<kBinsEach>([&](auto i) PIPEOPS_INLINE_LAMBDA {
+      const int bin = i * blockDim.x + threadIdx.x;
+      if (bin < size) body(i, row[bin]);
+    });
+  }
+  __device__ __forceinline__ void read(int64_t k, std::remove_const_t<T>* values) const {
+    unroll<kBinsEach>([&](auto i) { values[i] = 0; });
+    for_each(k, [&](auto i, T& there) { values[i] = there; });
+  }
+  __device__ __forceinline__ void write(int64_t k, const T* values) const {
+    for_each(k, [&](auto i, T& there) { there = values[i]; });
+  }
+};
+
+// A run of bins, from number `origin`.
 template <class T>
 class Bins {
  public:
-  // `origin` is the first bin's number, and `modes` its place in rows of `stride`.
-  __device__ Bins(int64_t origin, int size, T* modes, int64_t stride)
-      : origin_(origin), size_(size), modes_(modes), stride_(stride) {}
-
-  template <class Body>
-  __device__ __forceinline__ void for_each(Body body) const {
-    unroll<kBinsEach>([&](auto i) PIPEOPS_INLINE_LAMBDA {
-      const int bin = i * blockDim.x + threadIdx.x;
-      if (bin < size_) body(i, bin);
-    });
-  }
+  __device__ Bins(const Sweeps<T>& s, int64_t origin, int size)
+      : s_(s), origin_(origin), size_(size), slope_(std::sqrt(s.alpha) * s.bin_width()) {}
 
   // One thread calls take(k, sums) for each mode. Ends with a barrier.
-  template <class Take>
-  __device__ __forceinline__ void sweep(const Sweeps<T>& s, bool first_sweep, const double* centres,
-                                        WarpSums<T>* scratch, Take take) {
-    const double slope = std::sqrt(s.alpha) * s.bin_width();
-    const int warps = blockDim.x / kWarp;
-    for (int64_t round = 0; round < s.count(); round += kRound) {
-      const int count = s.count() - round < kRound ? s.count() - round : kRound;
-      for (int k = 0; k < count; ++k) {
-        const double centre = centres[round + k] * (2 * s.length()) - origin_,
+  template <class Modes, class Take>
+  __device__ __forceinline__ void sweep(const Modes& modes, bool first_sweep, const double* centres,
+                                        Scratch<T>& scratch, Take take) {
+    for (int64_t round = 0; round < s_.count(); round += kRound) {
+      const int count = s_.count() - round < kRound ? s_.count() - round : kRound;
+      if (const int k = threadIdx.x; k < count) {
+        const double centre = centres[round + k] * (2 * s_.length()) - origin_,
                      nearest = nearest_bin(centre, size_);
-        const T scale = slope, shift = -slope * (centre - nearest),
-                first_bin = threadIdx.x - nearest;
-        T* const row = modes_ + (round + k) * stride_;
-        WarpSums<T> mine{};
-        for_each([&](auto i, int bin) {
-          const T relative = first_bin + T(i * blockDim.x);
-          T mode = first_sweep ? T{0} : row[bin];
-          const T difference = relax(residual[i], mode, relative * scale + shift);
-          row[bin] = mode;
-          mine = {mine.power + mode * mode, mine.moment + mode * mode * relative,
-                  mine.change + difference * difference};
-        });
-        mine = {sum_over_lanes(mine.power, kWarp), sum_over_lanes(mine.moment, kWarp),
-                sum_over_lanes(mine.change, kWarp)};
-        if (threadIdx.x % kWarp == 0) scratch[k * warps + threadIdx.x / kWarp] = mine;
+        scratch.aims[k] = {T(nearest), T(slope_ * (nearest - centre))};
+      }
+      __syncthreads();
+#pragma unroll 2
+      for (int k = 0; k < count; ++k) {
+        T mode[kBinsEach] = {};
+        if (!first_sweep) modes.read(round + k, mode);
+        const T sum = sum_and_deal(update(mode, scratch.aims[k]));
+        modes.write(round + k, mode);
+        if (threadIdx.x % kWarp < 4) scratch.sums[threadIdx.x / kWarp][k].values[threadIdx.x % 4] = sum;
       }
       __syncthreads();
       if (const int k = threadIdx.x; k < count) {
         ModeSums total{};
-        for (const WarpSums<T>* each = scratch + k * warps; each < scratch + (k + 1) * warps;
-             ++each) {
-          total += {each->power, each->moment, each->change};
+#pragma unroll 4
+        for (int warp = 0; warp < int(blockDim.x) / kWarp; ++warp) {
+          const Four<T> each = scratch.sums[warp][k];
+          total += {each.values[0], each.values[1], each.values[2]};
         }
-        total.moment +=
-            (origin_ + nearest_bin(centres[round + k] * (2 * s.length()) - origin_, size_)) *
-            total.power;
+        total.moment += (origin_ + double{scratch.aims[k].nearest}) * total.power;
         take(round + k, total);
       }
-      __syncthreads();
     }
-    if (s.tau != 0) for_each([&](auto i, int) { ascend(residual[i], half_dual[i], T(s.tau / 2)); });
+    if (s_.tau != 0)
+      unroll<kBinsEach>([&](auto i) { ascend(residual[i], half_dual[i], T(s_.tau / 2)); });
+    __syncthreads();
   }
 
-  T residual[kBinsEach], half_dual[kBinsEach];
+  T residual[kBinsEach], half_dual[kBinsEach] = {};
 
  private:
-  int64_t origin_;
-  int size_;
-  T* modes_;
-  int64_t stride_;
+  // Returns this thread's power, moment and change.
+  __device__ __forceinline__ Four<T> update(T* mode, Aim<T> aim) {
+    const T scale = slope_, first_bin = T(threadIdx.x) - aim.nearest, apart = blockDim.x;
+    T power = 0, moment = 0, change = 0;
+    unroll<kBinsEach>([&](auto i) PIPEOPS_INLINE_LAMBDA {
+      const T relative = first_bin + T(i) * apart;
+      const T difference = relax(residual[i], mode[i], relative * scale + aim.shift);
+      const T square = mode[i] * mode[i];
+      power += square;
+      moment += square * relative;
+      change += difference * difference;
+    });
+    return {power, moment, change, 0};
+  }
+
+  const Sweeps<T>& s_;
+  const int64_t origin_;
+  const int size_;
+  const double slope_;
 };
 
 // What a block has found of its signal in one sweep. Threads only ever raise a flag.
@@ -98,24 +153,24 @@ struct Flags {
   }
 };
 
+// The scratch, two flags and the centres. Any modes follow.
 template <class T>
 constexpr int64_t fixed_shared_bytes(int64_t modes) {
-  return 2 * sizeof(Flags) + modes * sizeof(double) +
-         kRound * kMostThreads / kWarp * sizeof(WarpSums<T>);
+  return round_up(sizeof(Scratch<T>) + 2 * sizeof(Flags) + modes * sizeof(double), 16);
 }
 
 template <class T, bool OnChip>
 __global__ void __launch_bounds__(kMostThreads) resident(const __grid_constant__ Sweeps<T> s) {
-  Flags* const flags = shared_memory<Flags>();  // two, which take turns
+  Scratch<T>* const scratch = shared_memory<Scratch<T>>();
+  Flags* const flags = reinterpret_cast<Flags*>(scratch + 1);  // two, which take turns
   double* const centres = reinterpret_cast<double*>(flags + 2);
-  WarpSums<T>* const scratch = reinterpret_cast<WarpSums<T>*>(centres + s.count());
-  T* const held = reinterpret_cast<T*>(shared_memory<char>() + fixed_shared_bytes<T>(s.count()));
+  const HeldModes<T> held{
+      reinterpret_cast<Four<T>*>(shared_memory<char>() + fixed_shared_bytes<T>(s.count()))};
+  const int size = s.length();
   for_each_task(s.modes.shape[0], [&](int64_t signal) {
-    Bins<T> bins(0, s.length(), OnChip ? held : s.modes.at(signal), s.length());
-    bins.for_each([&](auto i, int bin) {
-      bins.residual[i] = *s.spectrum.at(signal, bin);
-      bins.half_dual[i] = 0;
-    });
+    const Rows<T> out{s.modes.at(signal), size, size};
+    Bins<T> bins(s, 0, size);
+    Rows<const T>{s.spectrum.data, size, size}.read(signal, bins.residual);
     for (int k = threadIdx.x; k < s.count(); k += blockDim.x) centres[k] = *s.centres.at(signal, k);
     __syncthreads();
     int64_t sweeps = 0;
@@ -123,15 +178,20 @@ __global__ void __launch_bounds__(kMostThreads) resident(const __grid_constant__
     do {
       Flags& now = flags[sweeps % 2];
       if (threadIdx.x == 0) now = {};
-      bins.sweep(s, sweeps == 0, centres, scratch, [&](int64_t k, const ModeSums& sums) {
+      const auto take = [&](int64_t k, const ModeSums& sums) {
         centres[k] = s.next_centre(k, centres[k], sums);
         now.note(s, sums);
-      });
+      };
+      if constexpr (OnChip) {
+        bins.sweep(held, sweeps == 0, centres, *scratch, take);
+      } else {
+        bins.sweep(out, sweeps == 0, centres, *scratch, take);
+      }
       found = now;
     } while (++sweeps < s.max_sweeps && found.unsettled && !found.failed);
     for (int k = 0; OnChip && k < s.count(); ++k) {
-      bins.for_each(
-          [&](auto, int bin) { *s.modes.at(signal, k, bin) = held[k * s.length() + bin]; });
+      held.read(k, bins.residual);
+      out.write(k, bins.residual);
     }
     for (int k = threadIdx.x; k < s.count(); k += blockDim.x) *s.centres.at(signal, k) = centres[k];
     if (threadIdx.x == 0) {
@@ -152,27 +212,24 @@ struct Tiled {
 };
 
 template <class T>
-__global__ void __launch_bounds__(kMostThreads)
-    sweep_tiles(const __grid_constant__ Sweeps<T> s, Tiled<T> state, bool first_sweep) {
+__global__ void __launch_bounds__(kTileThreads)
+ sweep_tiles(const __grid_constant__ Sweeps<T> s, Tiled<T> state, bool first_sweep) {
   for_each_task(s.modes.shape[0] * state.tiles, [&](int64_t task) {
-    const int64_t signal = task / state.tiles, tile = task % state.tiles,
-                  origin = tile * kLongestTile;
+    const int64_t signal = task / state.tiles, tile = task % state.tiles;
     if (state.stopped[signal]) return;
-    const int64_t at = signal * s.length() + origin, left = s.length() - origin;
-    Bins<T> bins(origin, left < kLongestTile ? left : kLongestTile, s.modes.at(signal, 0, origin),
-                 s.length());
-    bins.for_each([&](auto i, int bin) {
-      bins.residual[i] = first_sweep ? s.spectrum.data[at + bin] : state.residual[at + bin];
-      bins.half_dual[i] = first_sweep || s.tau == 0 ? T{0} : state.half_dual[at + bin];
-    });
-    bins.sweep(s, first_sweep, s.centres.at(signal), shared_memory<WarpSums<T>>(),
-               [&](int64_t k, const ModeSums& sums) {
+    constexpr int longest = kTileThreads * kBinsEach;
+    const int64_t origin = tile * longest;
+    const int size = s.length() - origin < longest ? s.length() - origin : longest;
+    const auto rows = [&]<class U>(U* data) { return Rows<U>{data + origin, s.length(), size}; };
+    Bins<T> bins(s, origin, size);
+    rows(first_sweep ? s.spectrum.data : state.residual).read(signal, bins.residual);
+    if (!first_sweep && s.tau != 0) rows(state.half_dual).read(signal, bins.half_dual);
+    bins.sweep(rows(s.modes.at(signal)), first_sweep, s.centres.at(signal),
+               *shared_memory<Scratch<T>>(), [&](int64_t k, const ModeSums& sums) {
                  state.sums[(signal * s.count() + k) * state.tiles + tile] = sums;
                });
-    bins.for_each([&](auto i, int bin) {
-      state.residual[at + bin] = bins.residual[i];
-      if (s.tau != 0) state.half_dual[at + bin] = bins.half_dual[i];
-    });
+    rows(state.residual).write(signal, bins.residual);
+    if (s.tau != 0) rows(state.half_dual).write(signal, bins.half_dual);
   });
 }
 
@@ -209,21 +266,21 @@ template <class T>
 void vmd_sweeps(const Sweeps<T>& s, Executor stream) {
   const Gpu gpu(stream);
   const int64_t signals = s.modes.shape[0], fixed = fixed_shared_bytes<T>(s.count());
-  if (s.length() <= kLongestTile) {
-    const int threads = std::min<int64_t>(round_up(ceil_div(s.length(), 8), kWarp), kMostThreads);
-    const int64_t with_modes = fixed + s.count() * s.length() * sizeof(T);
+  if (s.length() <= kLongestResident) {
+    const int threads = round_up(ceil_div(s.length(), kBinsEach), kWarp);
+    const int64_t with_modes = fixed + s.count() * threads * kBinsEach * sizeof(T);
     const bool on_chip = with_modes <= gpu.shared_limit();
     return gpu.launch(on_chip ? resident<T, true> : resident<T, false>, signals, threads,
                       on_chip ? with_modes : fixed, s);
   }
-  const int64_t tiles = ceil_div(s.length(), kLongestTile), bins = signals * s.length();
+   const int64_t tiles = ceil_div(s.length(), kTileThreads * kBinsEach), bins = signals * s.length();
   const Tiled<T> state{tiles, gpu.allocate<T>(bins), gpu.allocate<T>(s.tau != 0 ? bins : 0),
                        gpu.allocate<ModeSums>(signals * s.count() * tiles),
                        gpu.allocate<int>(signals)};
   gpu.zero(state.stopped, signals);
   for (int64_t sweep = 0; sweep < s.max_sweeps; ++sweep) {
-    gpu.launch(sweep_tiles<T>, signals * tiles, kMostThreads, fixed, s, state, sweep == 0);
-    gpu.launch(conclude<T>, signals, 256, sizeof(Flags), s, state, sweep + 1);
+    gpu.launch(sweep_tiles<T>, signals * tiles, kTileThreads, sizeof(Scratch<T>), s, state, sweep == 0);
+    gpu.launch(conclude<T>, signals, kMostThreads, sizeof(Flags), s, state, sweep + 1);
   }
 }
 

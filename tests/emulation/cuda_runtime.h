@@ -13,6 +13,7 @@
 #include <cstring>
 #include <functional>
 #include <set>
+#include <utility>
 
 #define __global__
 #define __device__
@@ -119,6 +120,7 @@ template <class T>
 void atomicAdd(T* to, T value) {
   *to += value;
 }
+inline int atomicExch(int* to, int value) { return std::exchange(*to, value); }
 inline void atomicOr(int* to, int value) { *to |= value; }
 
 inline unsigned __brev(unsigned value) {

@@ -74,7 +74,7 @@ def test_no_fault_under_address_and_undefined_behaviour_sanitizers(kernels):
 
 
 def test_a_missing_barrier_is_caught(kernels, tmp_path):
-    after = "\n      if (const int k = threadIdx.x; k < count)"
+    after = "\n      if (const int k = threadIdx.x; k < count) {\n        ModeSums"
     done = run_samples(
         "vmd", replaced=planted(tmp_path, "vmd/vmd_cuda.cu", f"__syncthreads();{after}", after)
     )
@@ -83,7 +83,7 @@ def test_a_missing_barrier_is_caught(kernels, tmp_path):
 
 
 def test_an_overrun_is_caught(kernels, tmp_path):
-    source = planted(tmp_path, "vmd/vmd_cuda.cu", "if (bin < size_)", "if (bin <= size_)")
+    source = planted(tmp_path, "vmd/vmd_cuda.cu", "if (bin < size)", "if (bin <= size)")
     done = run_samples("vmd", sanitize=True, replaced=source)
     assert done.returncode != 0
     assert "ERROR: AddressSanitizer" in done.stdout

@@ -39,7 +39,7 @@ def _obstacle_on_this_machine(name: str) -> str | None:
     on_gpu = name != "cpu" and torch.cuda.is_available()
     device = torch.device("cuda", torch.cuda.current_device()) if on_gpu else torch.device("cpu")
     cause = _obstacle(name, device)
-    return "torch sees no CUDA device" if cause == "it needs tensors on a CUDA device" else cause
+    return "torch sees no CUDA device" if cause == _gpu.NEEDS_DEVICE else cause
 
 
 def backends() -> dict[str, str | None]:

@@ -1,8 +1,7 @@
 """Loads and launches the GPU back ends."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -13,6 +12,7 @@ from torch import Tensor
 
 from pipeops.ops._cache import SizedCache
 
+NEEDS_DEVICE = "it needs tensors on a CUDA device"
 HAS_TRITON = find_spec("triton") is not None
 HAS_CUDA_BUILD = find_spec("pipeops._cuda") is not None
 
@@ -26,7 +26,7 @@ def _stream(device: torch.device, scratch: list[Tensor]) -> tuple[Any, ...]:
 
     if device.type != "cuda":  # the tests' emulation
         return 0, 0, allocate
-    return device.index, torch.cuda.current_stream(device).cuda_stream, allocate
+    return device.index, torch._C._cuda_getCurrentRawStream(device.index), allocate
 
 
 @cache
@@ -39,7 +39,7 @@ def cuda_obstacle(device: torch.device) -> str | None:
     except ImportError as error:
         return f"the CUDA extension did not load: {error}"
     if device.type != module.device_type:
-        return "it needs tensors on a CUDA device"
+        return NEEDS_DEVICE
     try:
         module.probe(_stream(device, []))
     except RuntimeError as error:
@@ -51,22 +51,20 @@ def triton_obstacle(device: torch.device) -> str | None:
     if not HAS_TRITON:
         return "Triton is not installed"
     if device.type != "cuda" and os.environ.get("TRITON_INTERPRET") != "1":
-        return "it needs tensors on a CUDA device"
+        return NEEDS_DEVICE
     return None
 
 
-@contextmanager
-def _current(device: torch.device) -> Iterator[None]:
-    with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
-        yield
+def _current(device: torch.device) -> AbstractContextManager[Any]:
+    return torch.cuda.device(device.index) if device.type == "cuda" else nullcontext()
 
 
 def run_cuda(kernel: str, like: Tensor, *arguments: Any) -> None:
-    module = import_module("pipeops._cuda")
+    module, device = import_module("pipeops._cuda"), like.device
     kernels = module.float64 if like.dtype == torch.float64 else module.float32
     # Scratch memory may be freed at once: torch reuses it only later on the same stream.
-    with _current(like.device):
-        getattr(kernels, kernel)(*arguments, _stream(like.device, []))
+    with _current(device):
+        getattr(kernels, kernel)(*arguments, _stream(device, []))
 
 
 def run_triton(package: str, kernel: str, like: Tensor, *arguments: Any) -> None:

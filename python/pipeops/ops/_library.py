@@ -20,7 +20,9 @@ def _keys(*names: str) -> int:
 
 
 _USUAL_KEYS = _keys("BackendSelect", "ADInplaceOrView")
-_PLAIN_KEYS = _keys("CPU", "ADInplaceOrView", "AutogradCPU", "AutocastCPU")
+_PLAIN_KEYS = _keys(
+    "ADInplaceOrView", "CPU", "AutogradCPU", "AutocastCPU", "CUDA", "AutogradCUDA", "AutocastCUDA"
+)
 
 
 def _refuse_second_derivative(ctx: Any, *grads: Tensor) -> None:
@@ -39,7 +41,7 @@ def _needs_dispatch(arguments: tuple[Any, ...]) -> bool:
         or any(torch._C._dispatch_keys(each).raw_repr() & ~_PLAIN_KEYS for each in tensors)
         or (torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors))
         or torch.overrides.has_torch_function(tensors)
-        or torch.is_autocast_enabled("cpu")
+        or torch._C._is_any_autocast_enabled()
         or torch._C._autograd._profiler_enabled()
     )
 

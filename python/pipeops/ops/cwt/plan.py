@@ -175,7 +175,6 @@ def make_plan(
         rows
     ):
         first = len(filter_table)
-        group_table.append([*layout[1:], first, first + len(members)])
         for row in sorted(members, key=lambda row: row.halvings):
             halvings = min(row.halvings, int(math.log2(layout.size // _SMALLEST_FFT)))
             if width and halvings and halvings not in edges:
@@ -184,6 +183,8 @@ def make_plan(
             filter_table.append(
                 [row.row, first_bin, parts.shape[1], store(parts), halvings, edges.get(halvings, 0)]
             )
+        transforms = math.ceil(sum(0.5 ** each[4] for each in filter_table[first:]))
+        group_table.append([*layout[1:], first, len(filter_table), transforms])
     # A copy, because torch aligns its memory to a cache line and NumPy does not.
     coefficients = torch.from_numpy(np.concatenate(tables)).to(device, copy=True)
     groups, described = (

@@ -55,8 +55,8 @@ def _forward(
 ) -> tuple[Tensor, Tensor, Tensor]:
     inputs = _checked(Inputs(u, delta, A, B, C, D, z, delta_bias, initial_state, lengths))
     y, last_state, checkpoints = _empty_results(u, delta, A, keep_checkpoints, dtype=inputs.u.dtype)
-    # Chunks past a row's length are never written.
-    with_huge_pages(checkpoints)[:, -2 if lengths is None else 0 :].zero_()
+    if keep_checkpoints:  # chunks past a row's length are never written
+        with_huge_pages(checkpoints)[:, -2 if lengths is None else 0 :].zero_()
     scan = divided(inputs, checkpoints, delta_softplus)
     run("selective_scan", y, scan, with_huge_pages(y), last_state)
     return y.to(u.dtype), last_state, checkpoints
