@@ -37,6 +37,12 @@ struct alignas(std::is_arithmetic_v<V> ? 2 * sizeof(V) : sizeof(V)) Complex {
   PIPEOPS_INLINE V power() const { return re * re + im * im; }
 };
 
+// a b + c, in an order that fuses into four operations.
+template <class V>
+PIPEOPS_INLINE Complex<V> multiply_add(Complex<V> a, Complex<V> b, Complex<V> c) {
+  return {c.re + a.re * b.re - a.im * b.im, c.im + a.re * b.im + a.im * b.re};
+}
+
 constexpr int64_t reverse_bits(int64_t value, int64_t size) {
   int64_t reversed = 0;
   for (; size > 1; size /= 2, value /= 2) reversed = 2 * reversed + value % 2;
@@ -47,6 +53,18 @@ constexpr double sine_of_sixteenths(int count) {
   return count == 1 ? 0.38268343236508977 : count == 2 ? 0.70710678118654752 : 0.92387953251128676;
 }
 
+// Times e^{2 pi i Sixteenths / 16}, for up to half a turn.
+template <int Sixteenths, class T, class V>
+PIPEOPS_INLINE Complex<V> rotated(Complex<V> value) {
+  if constexpr (Sixteenths % 4 != 0) {
+    constexpr T cosine = sine_of_sixteenths(4 - Sixteenths % 4),
+                sine = sine_of_sixteenths(Sixteenths % 4);
+    value = value * Complex<V>{cosine - V{}, sine - V{}};
+  }
+  if constexpr (Sixteenths >= 4) value = value.times_i();
+  return value;
+}
+
 // Size <= 16 points of type T, with the sign e^{+i}, from bit-reversed order to natural order.
 template <int Size, class T, class V>
 PIPEOPS_INLINE void small_fft(Complex<V>* values) {
@@ -54,15 +72,8 @@ PIPEOPS_INLINE void small_fft(Complex<V>* values) {
     small_fft<Size / 2, T>(values);
     small_fft<Size / 2, T>(values + Size / 2);
     unroll<Size / 2>([&](auto k) PIPEOPS_INLINE_LAMBDA {
-      constexpr int sixteenths = decltype(k)::value * 16 / Size;
-      const Complex<V> even = values[k];
-      Complex<V> odd = values[k + Size / 2];
-      if constexpr (sixteenths % 4 != 0) {
-        constexpr T cosine = sine_of_sixteenths(4 - sixteenths % 4),
-                    sine = sine_of_sixteenths(sixteenths % 4);
-        odd = odd * Complex<V>{cosine - V{}, sine - V{}};
-      }
-      if constexpr (sixteenths >= 4) odd = odd.times_i();
+      const Complex<V> even = values[k],
+                       odd = rotated<decltype(k)::value * 16 / Size, T>(values[k + Size / 2]);
       values[k] = even + odd;
       values[k + Size / 2] = even - odd;
     });

@@ -4,6 +4,8 @@
 // the last gives its output to one, so 4,096 points cross shared memory only twice.
 #pragma once
 
+#include <cmath>
+
 #include "common/complex.h"
 #include "common/gpu.cuh"
 
@@ -11,7 +13,7 @@ namespace pipeops {
 
 // Where element i of a work array lies. Sixteen threads that differ in any four neighbouring bits
 // of i then reach different banks.
-__device__ __forceinline__ int swizzled(int i) { return i ^ ((i >> 4 ^ i >> 8 ^ i >> 12) & 15); }
+constexpr int padded(int i) { return i + (i >> 4) + (i >> 8) + (i >> 12); }
 
 // The sixteen points of transform `which` that a thread holds: first + (m << shift).
 struct Comb {
@@ -21,15 +23,15 @@ struct Comb {
 };
 
 // Calls body(m, element first + (m << shift)), where `first` has none of the bits that m sets.
-// The swizzle is linear over those bits, so each address is one step from an earlier one.
+// Padding adds up over such bits, so each address is one step from an earlier one.
 template <int Count, class C, class Body>
 __device__ __forceinline__ void for_each_slot(C* work, int first, int shift, Body body) {
-  unsigned offsets[Count] = {swizzled(first) * unsigned{sizeof(C)}};
+  C* slots[Count] = {work + padded(first)};
+  const unsigned widest = (uint64_t{0x1111 * Count} << shift) >> 12;  // padded(Count << shift)
   unroll<Count>([&](auto i) PIPEOPS_INLINE_LAMBDA {
     constexpr int m = decltype(i)::value, lowest = m & -m;
-    if constexpr (m > 0)
-      offsets[m] = offsets[m - lowest] ^ swizzled(lowest << shift) * unsigned{sizeof(C)};
-    body(i, *reinterpret_cast<C*>(reinterpret_cast<char*>(work) + offsets[m]));
+    if constexpr (m > 0) slots[m] = slots[m - lowest] + widest / (Count / lowest);
+    body(i, *slots[m]);
   });
 }
 
@@ -67,26 +69,39 @@ struct WorkArray {
 
 namespace detail {
 
+// Like small_fft, with input r (before bit reversal) times root^r. The powers go into the
+// butterflies, which then take six fused operations each.
+template <int Size, class T>
+__device__ __forceinline__ void twiddled_fft(Complex<T>* values, Complex<T> root) {
+  if constexpr (Size > 1) {
+    const Complex<T> square{root.re * root.re - root.im * root.im, 2 * root.re * root.im};
+    twiddled_fft<Size / 2>(values, square);
+    twiddled_fft<Size / 2>(values + Size / 2, square);
+    unroll<Size / 2>([&](auto k) PIPEOPS_INLINE_LAMBDA {
+      const Complex<T> even = values[k], odd = values[k + Size / 2],
+                       w = rotated<decltype(k)::value * 16 / Size, T>(root);
+      values[k] = multiply_add(w, odd, even);
+      values[k + Size / 2] = {std::fma(T{2}, even.re, -values[k].re), std::fma(T{2}, even.im, -values[k].im)};
+    });
+  }
+}
+
 // Joins runs of 2^RadixBits transforms of 2^done points.
 template <int RadixBits, class T, class Sink>
 __device__ __forceinline__ void join(Complex<T>* work, int points, int done, Sink sink) {
   constexpr int R = 1 << RadixBits;
-  Complex<T> root;
-#pragma unroll 1
+  const auto root_for = [&](int item) {
+    return unit_root<T>(item & ((1 << done) - 1), done + RadixBits);
+  };
+  const Complex<T> first_root = root_for(threadIdx.x);
+#pragma unroll(16 / R < 4 ? 16 / R : 4)
   for (int item = threadIdx.x; item < points / R; item += blockDim.x) {
     const Comb comb{item >> done, item & ((1 << done) - 1), done};
-    if (item == int(threadIdx.x) || blockDim.x >> done == 0)
-      root = unit_root<T>(comb.first, done + RadixBits);
-    Complex<T> values[R], twiddles[R];
+    Complex<T> values[R];
     WorkArray<T>{work, done + RadixBits}.template for_each<R>(
         comb, [&](auto m, const Complex<T>& slot) { values[m] = slot; });
-    twiddles[1] = root;
-    unroll<R - 1>([&](auto i) PIPEOPS_INLINE_LAMBDA {
-      constexpr int power = decltype(i)::value + 1, slot = reverse_bits(power, R);
-      if constexpr (power > 1) twiddles[power] = twiddles[power / 2] * twiddles[power - power / 2];
-      values[slot] = values[slot] * twiddles[power];
-    });
-    small_fft<R, T>(values);
+    const bool same = 1 << done <= kWarp || item == int(threadIdx.x);
+    twiddled_fft<R>(values, same ? first_root : root_for(item));
     sink(comb, values);
   }
   __syncthreads();

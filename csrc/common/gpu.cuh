@@ -104,10 +104,10 @@ __device__ __forceinline__ void start_copy(Piece* to, const Piece* from, bool ex
 #if __CUDA_ARCH__ >= 800
   const unsigned place = __cvta_generic_to_shared(to), bytes = exists ? sizeof(Piece) : 0;
   if constexpr (sizeof(Piece) == 16) {
-    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(place), "l"(from),
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(place), "l"(from),
                  "r"(bytes) : "memory");
   } else {
-    asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], %3, %2;" ::"r"(place), "l"(from),
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(place), "l"(from),
                  "r"(bytes), "n"(sizeof(Piece)) : "memory");
   }
 #else
@@ -115,12 +115,40 @@ __device__ __forceinline__ void start_copy(Piece* to, const Piece* from, bool ex
 #endif
 }
 
-// Waits for the copies of the whole block.
-__device__ __forceinline__ void await_copies() {
+// Ends a set of copies.
+__device__ __forceinline__ void close_copies() {
 #if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.wait_all;" ::: "memory");
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+// Waits for the copies of the whole block, less the `Latest` sets that were closed.
+template <int Latest = 0>
+__device__ __forceinline__ void await_copies() {
+  if (Latest == 0) close_copies();
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" ::"n"(Latest) : "memory");
 #endif
   __syncthreads();
+}
+
+__device__ __forceinline__ void prefetch([[maybe_unused]] const void* address) {
+#ifdef __CUDA_ARCH__
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+#endif
+}
+
+// Like for_each_task, for a kernel that Gpu::launch_alongside may start. It lets the next one start
+// in turn, and does not end before the one that went before.
+template <class Body>
+__device__ __forceinline__ void for_each_task_alongside(int64_t tasks, Body body) {
+#if __CUDA_ARCH__ >= 900
+  cudaTriggerProgrammaticLaunchCompletion();
+#endif
+  for_each_task(tasks, body);
+#if __CUDA_ARCH__ >= 900
+  if (blockIdx.x == gridDim.x - 1) cudaGridDependencySynchronize();
+#endif
 }
 
 inline void check(cudaError_t status) {
@@ -153,8 +181,14 @@ class Gpu {
     if (count > 0) check(cudaMemsetAsync(data, 0, count * sizeof(T), handle()));
   }
 
+  template <class... Arguments>
+  void launch(Arguments... arguments) const {
+    launch_alongside(false, arguments...);
+  }
+
+  // If `independent` of the last launch, a kernel fills the places that that one leaves as it ends.
   template <class... Parameters, class... Arguments>
-  void launch(void (*kernel)(Parameters...), int64_t blocks, int threads, int64_t shared_bytes,
+  void launch_alongside([[maybe_unused]] bool independent, void (*kernel)(Parameters...), int64_t blocks, int threads, int64_t shared_bytes,
               Arguments... arguments) const {
     if (blocks <= 0) return;
     // Always to the limit, so that launches from several threads cannot undo each other's setting.
@@ -167,6 +201,14 @@ class Gpu {
     config.blockDim = dim3(threads);
     config.dynamicSmemBytes = shared_bytes;
     config.stream = handle();
+#if defined(__CUDACC__) && !defined(NOPDL)
+    cudaLaunchAttribute early{cudaLaunchAttributeProgrammaticStreamSerialization};
+    early.val.programmaticStreamSerializationAllowed = 1;
+    cudaFuncAttributes built{};
+    if (independent) check(cudaFuncGetAttributes(&built, kernel));
+    config.attrs = &early;
+    config.numAttrs = built.ptxVersion >= 90;
+#endif
     check(cudaLaunchKernelEx(&config, kernel, arguments...));
   }
 

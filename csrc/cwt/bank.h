@@ -11,7 +11,8 @@ namespace pipeops {
 struct Group {
   int64_t size, step, margin, origin, blocks;
   int64_t first_filter, end_filter;
-  int64_t transforms;  // how many of the full size its filters add up to
+  int64_t transforms;       // how many of the full size its filters add up to
+  int64_t first_bin, bins;  // a run that covers their bands; it may go round twice
 };
 
 // A filter's spectrum is kept only over its band: `bins` real parts, then `bins` imaginary parts.

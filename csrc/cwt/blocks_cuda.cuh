@@ -12,6 +12,13 @@
 namespace pipeops {
 
 constexpr int kMostFftThreads = 512;
+#ifdef REGS
+#define FFT_BOUNDS __maxnreg__(REGS)
+#define PLACES (65536 / REGS)
+#else
+#define FFT_BOUNDS __launch_bounds__(kMostFftThreads, 1)
+#define PLACES 512
+#endif
 
 // One launch: a group of filters over every signal.
 template <class T>
@@ -26,10 +33,14 @@ struct GroupWork {
   Complex<T>* spilt;
 };
 
-// Filters with one decimation, whose transforms together fill the work array.
+// Filters with one decimation, counted from the group's first. Each takes 2^bits points.
 struct Batch {
-  int64_t first;
-  int count, bits;
+  int first, count, bits;
+};
+
+// A kernel's arrays in a thread block: some that hold transforms, and some that hold bins.
+struct Arrays {
+  int of_points, of_bins;
 };
 
 // OnChip tells the compiler that the arrays are in shared memory.
@@ -44,14 +55,15 @@ class GpuBlock {
         block{&work.group, work.group.origin + index * work.group.step, 0},
         size(1 << work.bits),
         w_(work),
+        filters_(&work.bank.filter(work.group.first_filter)),
         split_(task % work.splits),
         memory_(OnChip || !work.spilt ? shared_memory<C>() : work.spilt + blockIdx.x * work.room) {}
 
   // The arrays, in this order. A kernel asks for room for as many as it uses.
   __device__ C* work() const { return memory_; }
-  __device__ C* spectrum() const { return memory_ + size; }  // half of it: the signal is real
-  __device__ C* gradient() const { return memory_ + w_.room - size; }
-  __device__ C* second_work() const { return gradient() - size; }
+  __device__ C* spectrum() const { return memory_ + padded(size); }
+  __device__ C* second_work() const { return gradient() - padded(size); }
+  __device__ C* gradient() const { return memory_ + int(w_.room - w_.group.bins); }
 
   __device__ __forceinline__ void read(View<const T, 2> x) const {
     const int64_t start = block.input_start(), length = w_.length;
@@ -67,27 +79,34 @@ class GpuBlock {
       });
     };
     block_fft(work(), w_.bits, 1, samples, [&](Comb comb, const C* values) {
-      unroll<8>([&](auto m) { spectrum()[comb[m]] = values[m]; });
-      if (comb.first == 0) spectrum()[size / 2] = values[8];
+      for_each_kept(comb, [&](auto m, int place) { spectrum()[place] = values[m].conj(); });
     });
   }
 
+  // Calls body(run) for each of this split's runs of filters with one decimation.
   template <class Body>
-  __device__ __forceinline__ void for_each_batch(Body body) const {
+  __device__ __forceinline__ void for_each_run(Body body) const {
     const int64_t filters = w_.group.end_filter - w_.group.first_filter;
-    const int64_t end = w_.group.first_filter + filters * (split_ + 1) / w_.splits;
-    for (int64_t first = w_.group.first_filter + filters * split_ / w_.splits; first < end;) {
+    const int end = filters * (split_ + 1) / w_.splits;
+    for (int first = filters * split_ / w_.splits; first < end;) {
       const int decimation = filter(first).decimation;
       int count = 1;
-      while (count < 1 << decimation && first + count < end &&
-             filter(first + count).decimation == decimation)
-        ++count;
+      while (first + count < end && filter(first + count).decimation == decimation) ++count;
       body(Batch{first, count, w_.bits - decimation});
       first += count;
     }
   }
 
-  __device__ const Filter& filter(int64_t i) const { return w_.bank.filter(i); }
+  // Calls body(batch) for as many of a run's filters at a time as fill the work array.
+  template <class Body>
+  __device__ __forceinline__ void for_each_batch(Batch run, Body body) const {
+    const int most = size >> run.bits;
+#pragma unroll 1
+    for (int done = 0; done < run.count; done += most)
+      body(Batch{run.first + done, run.count - done < most ? run.count - done : most, run.bits});
+  }
+
+  __device__ const Filter& filter(int i) const { return filters_[i]; }
 
   // The batch's outputs over the block last read, at every 2^decimation-th sample, less their
   // carriers: a band goes in from bin 0, so that the zeros beyond it cost little.
@@ -96,20 +115,21 @@ class GpuBlock {
     const auto product = [&](Comb comb, C* values) {
       const Band band = band_of(batch.first + comb.which);
       unroll<16>([&](auto m) { values[m] = {0, 0}; });
+      const unsigned apart = 1 << comb.shift;
+      const T *re = band.re + comb.first, *im = re + band.bins;
+      const C* input = spectrum() + band.place + comb.first;
       // A band that is wider than the decimated rate goes round again.
 #pragma unroll 1
-      for (; comb.first < band.bins; comb.first += 1 << batch.bits) {
+      for (int left = band.bins - comb.first; left > 0;) {
         unroll<4>([&](auto quarter) {
-          if (comb[4 * quarter] >= band.bins) return;
-          C response[4];
+          if (left <= 0) return;
+          C inputs[4] = {}, responses[4] = {};
           unroll<4>([&](auto i) {
-            const int k = comb[4 * quarter + i];
-            response[i] = k < band.bins ? band(k) : C{0, 0};
+            if (i == 0 || left > 0) inputs[i] = *input, responses[i] = {*re, *im};
+            input += apart, re += apart, im += apart, left -= apart;
           });
           unroll<4>([&](auto i) {
-            const C a = input_at(band.first + comb[4 * quarter + i]), b = response[i];
-            C& total = values[4 * quarter + i];
-            total = {total.re + a.re * b.re - a.im * b.im, total.im + a.re * b.im + a.im * b.re};
+            values[4 * quarter + i] = multiply_add(inputs[i], responses[i], values[4 * quarter + i]);
           });
         });
       }
@@ -130,7 +150,7 @@ class GpuBlock {
 
   // Bin k of the gradient belongs to thread k mod blockDim throughout, so it needs no atomics.
   __device__ void start_gradient() const {
-    for (int k = threadIdx.x; k < size; k += blockDim.x) gradient()[k] = C{0, 0};
+    for (int k = threadIdx.x; k < w_.group.bins; k += blockDim.x) gradient()[k] = C{0, 0};
   }
 
   // The adjoint of apply(). source gives the conjugates of the outputs' gradients.
@@ -139,11 +159,11 @@ class GpuBlock {
     block_fft(scratch, batch.bits, batch.count, source, WorkArray<T>{scratch, batch.bits});
     for (int which = 0; which < batch.count; ++which) {
       const Band band = band_of(batch.first + which);
-      for (int i = (threadIdx.x - band.first) & (blockDim.x - 1); i < band.bins; i += blockDim.x) {
-        const int bin = band.first + i;
-        C& total = gradient()[bin & (size - 1)];
-        total = total + scratch[swizzled((which << batch.bits) + (bin & ((1 << batch.bits) - 1)))] *
-                            band(i);
+      for (int i = (threadIdx.x - band.place) & (blockDim.x - 1); i < band.bins; i += blockDim.x) {
+        const int bin = (w_.group.first_bin + band.place + i) & ((1 << batch.bits) - 1);
+        C& total = gradient()[band.place + i];
+        total = multiply_add(scratch[padded((which << batch.bits) + bin)],
+                             C{band.re[i], band.re[band.bins + i]}, total);
       }
     }
     __syncthreads();
@@ -153,7 +173,8 @@ class GpuBlock {
   __device__ __forceinline__ void finish_gradient(T* partials) const {
     T* const out = partials + (signal * w_.group.blocks + index) * size;
     const auto source = [&](Comb comb, C* values) {
-      unroll<16>([&](auto m) { values[m] = gradient()[comb[m]].conj(); });
+      unroll<16>([&](auto m) { values[m] = {0, 0}; });
+      for_each_kept(comb, [&](auto m, int place) { values[m] = values[m] + gradient()[place].conj(); });
     };
     block_fft(work(), w_.bits, 1, source, [&](Comb comb, const C* values) {
       unroll<16>([&](auto m) { out[comb[m]] = values[m].re; });
@@ -167,20 +188,27 @@ class GpuBlock {
  private:
   struct Band {
     const T* re;
-    int first, bins;
-    __device__ __forceinline__ C operator()(int i) const { return {re[i], re[bins + i]}; }
+    int place, bins;  // its start among the group's bins, and its length
   };
 
-  __device__ __forceinline__ Band band_of(int64_t i) const {
-    return {w_.bank.coefficients.at(filter(i).spectrum_offset), int(filter(i).first_bin),
+  __device__ __forceinline__ int place_of(int bin) const {
+    return (bin - int(w_.group.first_bin)) & (size - 1);
+  }
+
+  __device__ __forceinline__ Band band_of(int i) const {
+    return {w_.bank.coefficients.data + filter(i).spectrum_offset, place_of(filter(i).first_bin),
             int(filter(i).bins)};
   }
 
-  // The spectrum holds the lower half of the input's transform, conjugated.
-  __device__ __forceinline__ C input_at(int bin) const {
-    const int centred = ((bin + size / 2) & (size - 1)) - size / 2;
-    const C held = spectrum()[centred < 0 ? -centred : centred];
-    return centred < 0 ? held : held.conj();
+  // Calls body(m, place) wherever one of a comb's bins is among the group's.
+  template <class Body>
+  __device__ __forceinline__ void for_each_kept(Comb comb, Body body) const {
+#pragma unroll 1
+    for (int lap = 0; lap < w_.group.bins; lap += size) {
+      unroll<16>([&](auto m) {
+        if (const int place = lap + place_of(comb[m]); place < int(w_.group.bins)) body(m, place);
+      });
+    }
   }
 
   // Out of line, or its division would be repeated for each of a thread's sixteen samples.
@@ -189,6 +217,7 @@ class GpuBlock {
   }
 
   const GroupWork<T>& w_;
+  const Filter* const filters_;
   const int64_t split_;
   C* const memory_;
 };
@@ -205,11 +234,12 @@ inline int64_t best_splits(const Group& group, int64_t tasks, int64_t places) {
   return best;
 }
 
-// Launches one group with room for `halves` half-sizes. Kernels::of<OnChip> is the kernel.
-// With `split`, several thread blocks may share out a block's filters.
+// Launches one group with room for its arrays. Kernels::of<OnChip> is the kernel.
+// Going `forward`, thread blocks may share out a block's filters, and groups may overlap in time.
 template <class Kernels, class T, class... Arguments>
-void launch_group(const Gpu& gpu, const Bank<T>& bank, const Group& group, int64_t signals,
-                  int64_t length, int halves, bool split, Arguments... arguments) {
+void launch_group(const Gpu& gpu, const Bank<T>& bank, int64_t index, int64_t signals, int64_t length, Arrays arrays, bool forward, Arguments... arguments) {
+ const Group& group = bank.group(index);
+ const bool independent = forward && index > 0;
   if (group.size > 1 << 28) {
     throw std::invalid_argument(
         "a wavelet needs an FFT of over 2^28 points on the GPU; raise the lowest frequency");
@@ -220,17 +250,17 @@ void launch_group(const Gpu& gpu, const Bank<T>& bank, const Group& group, int64
                     length,
                     signals * group.blocks,
                     1,
-                    group.size / 2 * halves + 2,
+                    int64_t{padded(group.size)} * arrays.of_points + group.bins * arrays.of_bins,
                     nullptr};
   if (work.tasks == 0) return;
   const int threads = std::clamp<int64_t>(group.size / 16, kWarp, kMostFftThreads);
-  if (split)
-    work.splits = best_splits(group, work.tasks, gpu.multiprocessors() * kMostFftThreads / threads);
+  if (forward)
+    work.splits = best_splits(group, work.tasks, gpu.multiprocessors() * (PLACES / threads));
   work.tasks *= work.splits;
   const int64_t bytes = work.room * sizeof(Complex<T>);
   if (bytes <= gpu.shared_limit()) {
     // float64 makes do with one variant, to keep the build short.
-    return gpu.launch(Kernels::template of<sizeof(T) == 4>(), work.tasks, threads, bytes, work,
+    return gpu.launch_alongside(independent, Kernels::template of<sizeof(T) == 4>(), work.tasks, threads, bytes, work,
                       arguments...);
   }
   constexpr int64_t kMostSpiltBytes = 256 << 20;
@@ -281,7 +311,7 @@ __global__ void overlap_add(int64_t items, Group group, bool reflect, const T* p
 
 // Runs a kernel that ends in finish_gradient() for each group, and adds up what they leave.
 template <class Kernels, class T, class... Arguments>
-void gather_gradient(const Gpu& gpu, const Bank<T>& bank, View<T, 2> grad_x, int halves,
+void gather_gradient(const Gpu& gpu, const Bank<T>& bank, View<T, 2> grad_x, Arrays arrays,
                      Arguments... arguments) {
   const int64_t signals = grad_x.shape[0], length = grad_x.shape[1];
   int64_t most = 0;
@@ -290,7 +320,7 @@ void gather_gradient(const Gpu& gpu, const Bank<T>& bank, View<T, 2> grad_x, int
   T* const partials = gpu.allocate<T>(signals * most);
   gpu.zero(grad_x.data, signals * length);
   for (int64_t g = 0; g < bank.groups(); ++g) {
-    launch_group<Kernels>(gpu, bank, bank.group(g), signals, length, halves, false, arguments...,
+    launch_group<Kernels>(gpu, bank, g, signals, length, arrays, false, arguments...,
                           partials);
     gpu.launch_items(overlap_add<T>, signals * length, bank.group(g), bank.reflect, partials,
                      grad_x);

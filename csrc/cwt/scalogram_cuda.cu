@@ -1,5 +1,7 @@
 // Filter, inverse FFT, power and pooling stay on chip. A block writes one sum for each column that
 // it reaches, and a second kernel adds those in a fixed order.
+#include <vector>
+
 #include "cwt/blocks_cuda.cuh"
 #include "cwt/cwt.h"
 #include "cwt/pooling.h"
@@ -43,26 +45,31 @@ class ColumnWeights {
 
   // A lane's share of the weighted power, in the transform that starts at `origin` of a work array.
   __device__ __forceinline__ T sum(const Complex<T>* work, int origin, int lane, int lanes) const {
-    // Away from the edges the weights are equal, and the swizzle only shuffles each run of 16.
-    const int low = ((first > left_ + reach_ ? first : left_ + reach_) + 15) & -16,
-              high = (end < right_ - reach_ ? end : right_ - reach_) & -16;
-    const int plain = high > low ? high - low : 0;
-    T edges = 0;
-#pragma unroll 2
-    for (int i = first + lane; i < end - plain; i += lanes) {
-      const int j = i < low ? i : i + plain;
-      edges += (*this)(j)*work[swizzled(origin + j)].power();
-    }
-    // Rounds of 256 samples are added in float64, which keeps long columns accurate.
-    double middle = 0;
-    for (int round = low + lane; round < high; round += 256 * lanes) {
-      const int stop = round + 256 * lanes < high ? round + 256 * lanes : high;
+    work += padded(origin);
+    const int low = first > left_ ? first : left_, high = end < right_ ? end : right_;
+    // The padding holds zeros. Rounds of 256 are added in float64, to keep long columns accurate.
+    double inside = 0;
+    const int past = high > low ? padded(high) : 0;
+#pragma unroll 1
+    for (int round = padded(low) + lane; round < past; round += 256 * lanes) {
+      const int stop = round + 256 * lanes < past ? round + 256 * lanes : past;
       T part = 0;
 #pragma unroll 4
-      for (int j = round; j < stop; j += lanes) part += work[origin + j].power();
-      middle += part;
+      for (int j = round; j < stop; j += lanes) {
+        const Complex<T> value = work[j];
+        part = part + value.re * value.re + value.im * value.im;
+      }
+      inside += part;
     }
-    return edges + spacing_ * T(middle);
+    const auto edge = [&](int boundary, const T* weights) {
+      const int stop = boundary + K < end ? boundary + K : end;
+      T total = 0;
+#pragma unroll 4
+      for (int j = (boundary - K > first ? boundary - K : first) + lane; j < stop; j += lanes)
+        total += weights[j - boundary] * work[padded(j)].power();
+      return total;
+    };
+    return spacing_ * T(inside) + (reach_ ? edge(right_, right_edge_) - edge(left_, left_edge_) : T{0});
   }
 
   int first, end;
@@ -75,40 +82,47 @@ class ColumnWeights {
 
 // sums is (signals, blocks, the group's filters, grid.most_near(group)).
 template <class T, bool OnChip>
-__global__ void __launch_bounds__(kMostFftThreads, 1)
-    pool(const __grid_constant__ GroupWork<T> work, View<const T, 2> x, ColumnGrid grid, T* sums) {
+__global__ void FFT_BOUNDS pool(const __grid_constant__ GroupWork<T> work, View<const T, 2> x, ColumnGrid grid, T* sums) {
   const int64_t share = grid.most_near(work.group),
                 filters = work.group.end_filter - work.group.first_filter;
-  for_each_task(work.tasks, [&](int64_t task) {
+ for_each_task_alongside(work.tasks, [&](int64_t task) {
     const GpuBlock<T, OnChip> mine(work, task);
+    for (int i = threadIdx.x; i < padded(mine.size); i += blockDim.x) mine.work()[i] = {0, 0};
+    __syncthreads();
     mine.read(x);
-    Range near;
-    int near_bits = 0;
-    mine.for_each_batch([&](Batch batch) {
-      mine.apply_without_carrier(batch, WorkArray<T>{mine.work(), batch.bits});
-      const Filter& filter = mine.filter(batch.first);
-      if (near_bits != batch.bits) near = grid.near(mine.block, pooling_reach<T>(filter));
-      near_bits = batch.bits;
-      const int columns = near.end - near.first;
-      T* const out = sums + ((mine.signal * work.group.blocks + mine.index) * filters +
-                             batch.first - work.group.first_filter) *
-                                share;
-      // As many threads to a column as leaves none idle.
+    T* const block_sums = sums + (mine.signal * work.group.blocks + mine.index) * filters * share;
+    mine.for_each_run([&](Batch run) {
+      const Filter& filter = mine.filter(run.first);
+      const Range near = grid.near(mine.block, pooling_reach<T>(filter));
+      // As many threads to a column as leaves none idle. Neighbouring teams have the same column of
+      // different filters, and so the same weights.
+      const int together = run.count < mine.size >> run.bits ? run.count : mine.size >> run.bits;
+      const int items = (near.end - near.first) * together;
       int lane_bits = 0;
-      while (lane_bits < 5 && columns * batch.count << lane_bits <= int(blockDim.x / 2)) ++lane_bits;
-      const int lanes = 1 << lane_bits;
-      for (int round = 0; round < columns * batch.count; round += blockDim.x >> lane_bits) {
-        const int item = round + (threadIdx.x >> lane_bits), which = item / columns,
-                  column = item % columns;
-        T share_of_lane = 0;
-        if (which < batch.count) {
-          const ColumnWeights<T> weights(work.bank, filter, mine.block, grid, near.first + column);
-          share_of_lane = weights.sum(mine.work(), which << batch.bits, threadIdx.x & (lanes - 1), lanes);
+      while (lane_bits < 5 && items << lane_bits <= int(blockDim.x / 2)) ++lane_bits;
+      struct Item {
+        int which, column;
+        ColumnWeights<T> weights;
+      };
+      const auto item_in = [&](int round) {
+        const int item = round + (threadIdx.x >> lane_bits), column = item < items ? item / together : 0;
+        return Item{item < items ? item - column * together : together, column,
+                    {work.bank, filter, mine.block, grid, near.first + column}};
+      };
+      const Item first_item = item_in(0);
+      mine.for_each_batch(run, [&](Batch batch) {
+        mine.apply_without_carrier(batch, WorkArray<T>{mine.work(), batch.bits});
+        const int lanes = 1 << lane_bits, lane = threadIdx.x & (lanes - 1);
+#pragma unroll 1
+        for (int round = 0; round < items; round += blockDim.x >> lane_bits) {
+          const Item item = round ? item_in(round) : first_item;
+          const bool live = item.which < batch.count;
+          const T sum = sum_over_lanes(
+              live ? item.weights.sum(mine.work(), item.which << batch.bits, lane, lanes) : T{0}, lanes);
+          if (live && lane == 0) block_sums[(batch.first + item.which) * share + item.column] = sum;
         }
-        const T sum = sum_over_lanes(share_of_lane, lanes);
-        if (which < batch.count && (threadIdx.x & (lanes - 1)) == 0) out[which * share + column] = sum;
-      }
-      __syncthreads();
+        __syncthreads();
+      });
     });
   });
 }
@@ -142,7 +156,7 @@ __global__ void __launch_bounds__(kMostFftThreads, 1)
     const GpuBlock<T, OnChip> mine(work, task);
     mine.read(x);
     mine.start_gradient();
-    mine.for_each_batch([&](Batch batch) {
+    mine.for_each_run([&](Batch run) { mine.for_each_batch(run, [&](Batch batch) {
       mine.apply(batch, WorkArray<T>{mine.work(), batch.bits});
       for (int i = threadIdx.x; i < batch.count << batch.bits; i += blockDim.x) {
         const Filter& filter = mine.filter(batch.first + (i >> batch.bits));
@@ -156,14 +170,14 @@ __global__ void __launch_bounds__(kMostFftThreads, 1)
           twice +=
               2 * weights(j) * *grad.at(mine.signal, filter.row, column) / grid.samples(column);
         }
-        Complex<T>& value = mine.work()[swizzled(i)];
+        Complex<T>& value = mine.work()[padded(i)];
         value = {twice * value.re, -twice * value.im};
       }
       __syncthreads();
       mine.add_gradient(batch, mine.second_work(), [&](Comb comb, Complex<T>* values) {
         WorkArray<T>{mine.work(), batch.bits}.read(comb, values);
       });
-    });
+    });});
     mine.finish_gradient(partials);
   });
 }
@@ -177,19 +191,23 @@ template <class T>
 void scalogram(const Bank<T>& bank, View<const T, 2> x, View<T, 3> out, Executor stream) {
   const Gpu gpu(stream);
   const ColumnGrid grid{x.shape[1], out.shape[2]};
-  for (int64_t g = 0; g < bank.groups(); ++g) {
-    const Group& group = bank.group(g);
-    const int64_t rows = x.shape[0] * (group.end_filter - group.first_filter);
-    T* const sums = gpu.allocate<T>(rows * group.blocks * grid.most_near(group));
-    launch_group<Pool<T>>(gpu, bank, group, x.shape[0], grid.length, 3, true, x, grid, sums);
-    gpu.launch_items(merge<T>, rows * grid.width, bank, group, grid, sums, out);
-  }
+  const auto rows = [&](int64_t g) {
+    return x.shape[0] * (bank.group(g).end_filter - bank.group(g).first_filter);
+  };
+  // Allocated first, so that nothing comes between the launches that overlap.
+  std::vector<T*> sums;
+  for (int64_t g = 0; g < bank.groups(); ++g)
+    sums.push_back(gpu.allocate<T>(rows(g) * bank.group(g).blocks * grid.most_near(bank.group(g))));
+  for (int64_t g = 0; g < bank.groups(); ++g)
+    launch_group<Pool<T>>(gpu, bank, g, x.shape[0], grid.length, {1, 1}, true, x, grid, sums[g]);
+  for (int64_t g = 0; g < bank.groups(); ++g)
+    gpu.launch_items(merge<T>, rows(g) * grid.width, bank, bank.group(g), grid, sums[g], out);
 }
 
 template <class T>
 void scalogram_backward(const Bank<T>& bank, View<const T, 2> x, View<const T, 3> grad_out,
                         View<T, 2> grad_x, Executor stream) {
-  gather_gradient<Spread<T>>(Gpu(stream), bank, grad_x, 7, x,
+  gather_gradient<Spread<T>>(Gpu(stream), bank, grad_x, {2, 2}, x,
                              ColumnGrid{x.shape[1], grad_out.shape[2]}, grad_out);
 }
 

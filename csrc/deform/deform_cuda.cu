@@ -11,6 +11,7 @@ __global__ void __launch_bounds__(kThreads, S::kResident)
             int64_t channels, const __grid_constant__ View<T, 3> out) {
   for_each_task(division.tasks, [&](int64_t task) {
     Sites<T> sites(s, division, task);
+    sites.prefetch_about(s.x, channels, s.centre(sites.first_t), s.stride);
     sites.for_each_round([&] {
       sites.for_each([&](const Site& site) {
         S::for_each(sites, site.group, channels, site.live, [&](const S& strip) {
@@ -158,6 +159,8 @@ __global__ void __launch_bounds__(kThreads, std::max(S::kResident - 1, 1))
              const __grid_constant__ View<T, 4> grad_weights) {
   for_each_task(division.tasks, [&](int64_t task) {
     Sites<T> sites(s, division, task);
+    sites.prefetch_about(s.x, channels, s.centre(sites.first_t), s.stride);
+    sites.prefetch_about(grad_out, channels, sites.first_t, 1);
     const Ledger<T> ledger(sites);
     sites.for_each_round([&] {
       for (int entry = threadIdx.x; entry < ledger.entries; entry += kThreads)

@@ -52,6 +52,18 @@ class Sites {
     return {index, group, t, group < s.groups() && t < s.outputs()};
   }
 
+  // Starts a tensor on its way to L2, so that the taps' samples need not wait for their offsets and
+  // then for memory too. The first site is at `time`.
+  __device__ __forceinline__ void prefetch_about(const View<const T, 3>& tensor, int64_t channels,
+                                                 int64_t time, int64_t stride) const {
+    const Site site = (*this)[site_of(threadIdx.x)];
+    time += (site.t - first_t) * stride;
+    // Along time, each lane of a line's worth takes another channel.
+    const int64_t channel = tensor.stride[1] == 1 ? 0 : site.index % 16;
+    if (site.live && channel < channels && uint64_t(time) < uint64_t(tensor.shape[2]))
+      prefetch(tensor.at(signal, site.group * channels + channel, time));
+  }
+
   // Calls body() with each round's taps staged.
   template <class Body>
   __device__ __forceinline__ void for_each_round(Body body) {
@@ -149,7 +161,8 @@ class Strip {
   __device__ __forceinline__ void for_each_piece(const View<U, 3>& tensor, int64_t time,
                                                  bool wanted, Body body) const {
     using Far = std::conditional_t<std::is_const_v<U>, const Piece, Piece>;
-    U* at = tensor.at(signal, channel) + (wanted ? time : 0) * tensor.stride[2];
+    // Unsigned, since an unwanted time may be huge.
+ U* at = tensor.at(signal, channel) + int64_t(uint64_t(time) * tensor.stride[2]);
     const int reach = wanted ? left : 0;
     unroll<Count>([&](auto i) PIPEOPS_INLINE_LAMBDA {
       if (i * apart < reach) body(i, reinterpret_cast<Far*>(at));

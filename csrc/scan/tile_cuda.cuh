@@ -1,15 +1,18 @@
-// Tiles of sixteen columns, which one warp moves between any strided tensor and shared memory.
+// Tiles, which a block moves between any strided tensor and shared memory.
 #pragma once
 
 #include "common/gpu.cuh"
 
 namespace pipeops {
 
-// Rows are padded, so that each lane can read its own in 16-byte pieces with no bank conflicts.
-constexpr int kSide = 16, kPitch = kSide + 4;
+// A thread takes a run of sixteen columns. Runs are padded, so that threads can read theirs in
+// 16-byte pieces with no bank conflicts.
+constexpr int kRun = 16, kPaddedRun = kRun + 4;
 
 template <class T>
-using Row = Pack<T, kSide>;
+using Run = Pack<T, kRun>;
+
+constexpr int within(int64_t count, int most) { return count < 0 ? 0 : count < most ? count : most; }
 
 // Where a tile lies in a tensor, and how much of it exists.
 template <class T>
@@ -21,30 +24,33 @@ struct Patch {
   __device__ Patch transposed() const { return {data, column_stride, row_stride, columns, rows}; }
 };
 
-template <class T>
-struct Tile {
-  T* data;
+template <class T, int Rows = kWarp, int Columns = kRun, int Threads = kWarp>
+struct alignas(16) Tile {
+  static constexpr int kPitch = Columns / kRun * kPaddedRun + (Columns > kRun ? 4 : 0);
+  T values[Rows * kPitch];
 
-  __device__ __forceinline__ T& at(int row, int column) const {
-    return data[row * kPitch + column];
+  static constexpr int offset(int row, int column) {
+    return row * kPitch + column + unsigned(column) / kRun * (kPaddedRun - kRun);
   }
-  __device__ __forceinline__ Row<T>& row(int i) const {
-    return reinterpret_cast<Row<T>&>(at(i, 0));
+  __device__ __forceinline__ T& at(int row, int column) { return values[row * kPitch + column]; }
+  __device__ __forceinline__ Run<T>& run(int row, int which = 0) {
+    return reinterpret_cast<Run<T>&>(at(row, which * kPaddedRun));
   }
-  // In a tile with a row for each lane.
-  __device__ __forceinline__ Row<T>& mine() const { return row(threadIdx.x); }
+  // In a tile with a row for each thread.
+  __device__ __forceinline__ Run<T>& mine() { return run(threadIdx.x); }
 
-  // Starts to fill the tile, with zeros beyond the patch. See await_copies().
-  template <int Rows = kWarp, class U>
-  __device__ __forceinline__ void fetch(const Patch<U>& patch) const {
-    for_each_piece<Rows>(patch, [](auto* here, auto* there, bool inside) {
+  // Starts to fill the first rows, with zeros beyond the patch. See await_copies().
+  template <int Count = Rows, class U>
+  __device__ __forceinline__ void fetch(const Patch<U>& patch) {
+    for_each_piece<Count>(patch, [](auto* here, auto* there, bool inside) {
       start_copy(here, there, inside);
     });
   }
 
-  __device__ __forceinline__ void store(const Patch<T>& patch, bool add = false) const {
+  // It has a barrier at each end.
+  __device__ __forceinline__ void store(const Patch<T>& patch, bool add = false) {
     __syncthreads();
-    for_each_piece<kWarp>(patch, [&](auto* here, auto* there, bool inside) {
+    for_each_piece<Rows>(patch, [&](auto* here, auto* there, bool inside) {
       auto piece = *here;
       if (inside && add) piece += *there;
       if (inside) *there = piece;
@@ -53,54 +59,41 @@ struct Tile {
   }
 
  private:
-  // Lanes lie side by side in the tensor's memory, with 16 bytes each if alignment allows.
-  template <int Rows, class U, class Body>
-  __device__ __forceinline__ void for_each_piece(const Patch<U>& patch, Body body) const {
-    const int lane = threadIdx.x;
+  // Threads lie side by side in the tensor's memory, with 16 bytes each if alignment allows.
+  template <int Count, class U, class Body>
+  __device__ __forceinline__ void for_each_piece(const Patch<U>& patch, Body body) {
     if (patch.column_stride != 1) {
-      walk<Rows, 1, 0, kWarp / Rows>(patch, lane % Rows, lane / Rows, body);
-    } else if (constexpr int W = kPacked<T>;
-               is_aligned(patch.data) && (patch.row_stride | patch.columns) % W == 0) {
-      walk<Rows, W, kWarp * W / kSide, 0>(patch, lane * W / kSide, lane * W % kSide, body);
+      walk<Count, 1, false>(patch, body);
+    } else if (is_aligned(patch.data) && (patch.row_stride | patch.columns) % kPacked<T> == 0) {
+      walk<Count, kPacked<T>, true>(patch, body);
     } else {
-      walk<Rows, 1, kWarp / kSide, 0>(patch, lane / kSide, lane % kSide, body);
+      walk<Count, 1, true>(patch, body);
     }
   }
 
-  template <int Rows, int Width, int RowStep, int ColumnStep, class U, class Body>
-  __device__ __forceinline__ void walk(const Patch<U>& patch, int row, int column,
-                                       Body body) const {
+  template <int Count, int Width, bool AlongRows, class U, class Body>
+  __device__ __forceinline__ void walk(const Patch<U>& patch, Body body) {
     using Piece = Pack<T, Width>;
     using Far = std::conditional_t<std::is_const_v<U>, const Piece, Piece>;
-    U* there = patch.data + row * patch.row_stride + column * patch.column_stride;
-    const int64_t step = RowStep * patch.row_stride + ColumnStep * patch.column_stride;
-    const int left = RowStep ? column < patch.columns ? patch.rows - row : 0
-                     : row < patch.rows ? patch.columns - column
-                                        : 0;
-#pragma unroll 4
-    for (int i = 0; i < Rows * kSide / kWarp / Width; ++i, there += step) {
-      body(reinterpret_cast<Piece*>(&at(row + i * RowStep, column + i * ColumnStep)),
-           reinterpret_cast<Far*>(there), i * (RowStep + ColumnStep) < left);
-    }
+    // The block covers a rectangle at a time.
+    constexpr int kAcross = AlongRows ? std::min(Threads, Columns / Width) : Threads / Count,
+                  kDown = Threads / kAcross;
+    const int row = AlongRows ? threadIdx.x / kAcross : threadIdx.x % kDown,
+              column = (AlongRows ? threadIdx.x % kAcross : threadIdx.x / kDown) * Width;
+    const int64_t column_stride = AlongRows ? 1 : patch.column_stride;
+    T* const here = values + offset(row, column);
+    U* line = patch.data + row * patch.row_stride + column * column_stride;
+    unroll<Count / kDown>([&](auto i) {
+      const int left = i * kDown < patch.rows - row ? patch.columns - column : 0;
+      U* there = line;
+      unroll<Columns / Width / kAcross>([&](auto j) {
+        body(reinterpret_cast<Piece*>(here + offset(i * kDown, j * kAcross * Width)),
+             reinterpret_cast<Far*>(there), j * kAcross * Width < left);
+        there += kAcross * Width * column_stride;
+      });
+      line += kDown * patch.row_stride;
+    });
   }
-};
-
-// Hands out a block's shared memory as tiles. On the host it counts their bytes.
-template <class T>
-class TileStock {
- public:
-  constexpr explicit TileStock(T* memory) : memory_(memory) {}
-
-  constexpr Tile<T> take(int rows = kWarp) {
-    const Tile<T> tile{memory_ ? memory_ + used_ : nullptr};
-    used_ += rows * kPitch;
-    return tile;
-  }
-  constexpr int bytes() const { return used_ * sizeof(T); }
-
- private:
-  T* memory_;
-  int used_ = 0;
 };
 
 }  // namespace pipeops

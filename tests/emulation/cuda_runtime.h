@@ -112,6 +112,12 @@ T __shfl_sync(unsigned, T value, int lane, int width) {
 }
 
 template <class T>
+T __shfl_up_sync(unsigned, T value, unsigned distance) {
+  const unsigned lane = threadIdx.x % 32;
+  return emulation::shuffle(value, lane >= distance ? lane - distance : lane);
+}
+
+template <class T>
 T __shfl_xor_sync(unsigned, T value, int mask) {
   return emulation::shuffle(value, threadIdx.x % 32 ^ mask);
 }

@@ -32,14 +32,12 @@ def _refuse_second_derivative(ctx: Any, *grads: Tensor) -> None:
     )
 
 
-def _needs_dispatch(arguments: tuple[Any, ...]) -> bool:
-    """Whether torch would do more than call the kernel. Finding out through it takes 20 us."""
-    tensors = [each for each in arguments if isinstance(each, Tensor)]
+def _needs_dispatch(tensors: list[Tensor]) -> bool:
+    """Whether torch would do more than call the kernel and record it for autograd."""
     return (
         # Modes, tracers and functional transforms all add keys to this set.
         torch._C._dispatch_tls_local_include_set().raw_repr() & ~_USUAL_KEYS != 0
         or any(torch._C._dispatch_keys(each).raw_repr() & ~_PLAIN_KEYS for each in tensors)
-        or (torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors))
         or torch.overrides.has_torch_function(tensors)
         or torch._C._is_any_autocast_enabled()
         or torch._C._autograd._profiler_enabled()
@@ -90,9 +88,21 @@ def define(
         for device in ("cpu", "cuda"):
             torch.library.register_autocast(op, device, torch.float32, lib=_library)
 
+    def record(ctx: Any, *arguments: Any) -> Any:
+        output = kernel(*arguments[:count])
+        save_with_backend(ctx, arguments, output)
+        return tuple(output) if isinstance(output, list) else output
+
+    methods = {"forward": staticmethod(record), "backward": staticmethod(backward_on_backend)}
+    recorded: Any = type(f"pipeops_{name}", (torch.autograd.Function,), methods)
+
     def call(*arguments: Any) -> Any:
-        if torch.compiler.is_compiling() or _needs_dispatch(arguments):
+        # The dispatcher costs more than a small kernel, so a plain eager call goes round it.
+        tensors = [each for each in arguments if isinstance(each, Tensor)]
+        if torch.compiler.is_compiling() or _needs_dispatch(tensors):
             return op(*arguments, choice.name)
+        if torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors):
+            return recorded.apply(*arguments, choice.name)
         return kernel(*arguments)
 
     return call

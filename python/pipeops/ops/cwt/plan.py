@@ -137,7 +137,7 @@ def _aligned_band(filter: Filter, size: int) -> tuple[int, NDArray[np.float64]]:
     parts = np.zeros((2, _round_up(lead + len(response), _WIDEST_VECTOR)))
     parts[0, lead : lead + len(response)] = response.real / size
     parts[1, lead : lead + len(response)] = response.imag / size
-    return (first - lead) % size, parts
+    return first - lead, parts
 
 
 def make_plan(
@@ -175,16 +175,18 @@ def make_plan(
         rows
     ):
         first = len(filter_table)
+        bands = []
         for row in sorted(members, key=lambda row: row.halvings):
             halvings = min(row.halvings, int(math.log2(layout.size // _SMALLEST_FFT)))
             if width and halvings and halvings not in edges:
                 edges[halvings] = store(pooling.edge_weights(halvings, dtype))
             first_bin, parts = _aligned_band(row.filter, layout.size)
-            filter_table.append(
-                [row.row, first_bin, parts.shape[1], store(parts), halvings, edges.get(halvings, 0)]
-            )
+            bands += [first_bin, first_bin + parts.shape[1]]
+            band = first_bin % layout.size, parts.shape[1]
+            filter_table.append([row.row, *band, store(parts), halvings, edges.get(halvings, 0)])
         transforms = math.ceil(sum(0.5 ** each[4] for each in filter_table[first:]))
-        group_table.append([*layout[1:], first, len(filter_table), transforms])
+        covered = min(bands), max(bands) - min(bands)
+        group_table.append([*layout[1:], first, len(filter_table), transforms, *covered])
     # A copy, because torch aligns its memory to a cache line and NumPy does not.
     coefficients = torch.from_numpy(np.concatenate(tables)).to(device, copy=True)
     groups, described = (

@@ -337,7 +337,7 @@ class _Block:
 
 
 def _blocks(plan: Plan, like: Tensor) -> Iterator[_Block]:
-    for size, _, margin, origin, _, first, end, _ in plan.bank.groups.tolist():
+    for size, _, margin, origin, _, first, end, *_ in plan.bank.groups.tolist():
         runs = []
         for halvings, members in groupby(range(first, end), plan.decimations.__getitem__):
             numbers = list(members)
