@@ -24,6 +24,15 @@ __device__ __forceinline__ T* shared_memory() {
   return reinterpret_cast<T*>(pipeops_shared_memory);
 }
 
+// threadIdx.x, such that what is computed from it is not lifted out of loops and into registers.
+__device__ __forceinline__ unsigned fresh_thread_index() {
+  unsigned index = threadIdx.x;
+#ifdef __CUDA_ARCH__
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
+#endif
+  return index;
+}
+
 // Calls body(task) for this block's share of the tasks: a grid may be smaller than their number.
 template <class Body>
 __device__ __forceinline__ void for_each_task(int64_t tasks, Body body) {
@@ -201,7 +210,7 @@ class Gpu {
     config.blockDim = dim3(threads);
     config.dynamicSmemBytes = shared_bytes;
     config.stream = handle();
-#if defined(__CUDACC__) && !defined(NOPDL)
+#ifdef __CUDACC__
     cudaLaunchAttribute early{cudaLaunchAttributeProgrammaticStreamSerialization};
     early.val.programmaticStreamSerializationAllowed = 1;
     cudaFuncAttributes built{};

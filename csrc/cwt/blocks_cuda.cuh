@@ -12,13 +12,6 @@
 namespace pipeops {
 
 constexpr int kMostFftThreads = 512;
-#ifdef REGS
-#define FFT_BOUNDS __maxnreg__(REGS)
-#define PLACES (65536 / REGS)
-#else
-#define FFT_BOUNDS __launch_bounds__(kMostFftThreads, 1)
-#define PLACES 512
-#endif
 
 // One launch: a group of filters over every signal.
 template <class T>
@@ -255,7 +248,7 @@ void launch_group(const Gpu& gpu, const Bank<T>& bank, int64_t index, int64_t si
   if (work.tasks == 0) return;
   const int threads = std::clamp<int64_t>(group.size / 16, kWarp, kMostFftThreads);
   if (forward)
-    work.splits = best_splits(group, work.tasks, gpu.multiprocessors() * (PLACES / threads));
+    work.splits = best_splits(group, work.tasks, gpu.multiprocessors() * (kMostFftThreads / threads));
   work.tasks *= work.splits;
   const int64_t bytes = work.room * sizeof(Complex<T>);
   if (bytes <= gpu.shared_limit()) {

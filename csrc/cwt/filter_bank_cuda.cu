@@ -40,7 +40,7 @@ class OutputColumns {
 };
 
 template <class T, bool OnChip>
-__global__ void FFT_BOUNDS transform(const __grid_constant__ GroupWork<T> work, View<const T, 2> x, int64_t hop,
+__global__ void __launch_bounds__(kMostFftThreads, 1) transform(const __grid_constant__ GroupWork<T> work, View<const T, 2> x, int64_t hop,
               View<T, 4> out) {
  for_each_task_alongside(work.tasks, [&](int64_t task) {
     const GpuBlock<T, OnChip> mine(work, task);

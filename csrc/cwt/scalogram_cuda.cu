@@ -82,7 +82,7 @@ class ColumnWeights {
 
 // sums is (signals, blocks, the group's filters, grid.most_near(group)).
 template <class T, bool OnChip>
-__global__ void FFT_BOUNDS pool(const __grid_constant__ GroupWork<T> work, View<const T, 2> x, ColumnGrid grid, T* sums) {
+__global__ void __launch_bounds__(kMostFftThreads, 1) pool(const __grid_constant__ GroupWork<T> work, View<const T, 2> x, ColumnGrid grid, T* sums) {
   const int64_t share = grid.most_near(work.group),
                 filters = work.group.end_filter - work.group.first_filter;
  for_each_task_alongside(work.tasks, [&](int64_t task) {

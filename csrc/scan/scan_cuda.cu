@@ -30,7 +30,8 @@ struct Staged {
   } states[kPassStates][kChannels];
 };
 
-template <class T, int Lanes, bool Measure>
+// Varying promises that B and C both do, which leaves no branch among the states.
+template <class T, int Lanes, bool Varying, bool Measure>
 class Runner {
   using S = Staged<T, Lanes>;
   // A warp's channels take turns, so that neighbouring lanes read the same B and C.
@@ -72,6 +73,7 @@ class Runner {
     Run<T> dt, drive, y;
     T own, before;
     T* checkpoint;
+    int kept_states;  // none, unless a chunk starts here
   };
 
   __device__ __forceinline__ auto& state(int n) const { return staged_.states[n][me.column]; }
@@ -83,8 +85,8 @@ class Runner {
 
   __device__ __forceinline__ void fetch_coefficients(int n, int64_t time) {
     turn_ ^= 1;
-    if (s_.B_varies) staged_.B[turn_].fetch(me.B_patch(n, time, S::kSteps));
-    if (!Measure && s_.C_varies) staged_.C[turn_].fetch(me.C_patch(n, time, S::kSteps));
+    if (Varying || s_.B_varies) staged_.B[turn_].fetch(me.B_patch(n, time, S::kSteps));
+    if (!Measure && (Varying || s_.C_varies)) staged_.C[turn_].fetch(me.C_patch(n, time, S::kSteps));
   }
 
   // The value of the lane `distance` before this one in its channel, or zero.
@@ -116,6 +118,7 @@ class Runner {
     if (!Measure && s_.checkpoints.data && own_time % kChunk == 0 && own_time < s_.u.shape[2] &&
         me.has_channel()) {
       steps.checkpoint = s_.checkpoints.at(me.row, own_time / kChunk, me.first_state, me.channel());
+      steps.kept_states = me.states;
     }
     const int64_t next = time + S::kSteps;
 #pragma unroll 1
@@ -155,7 +158,7 @@ class Runner {
   template <class Coefficients>
   __device__ __forceinline__ Run<T> over_steps(Coefficients& tile, const View<const T, 4>& tensor,
                                                bool varies, int n) const {
-    if (varies) return tile.run(n % S::kStates, slot_);
+    if (Varying || varies) return tile.run(unsigned(n) % S::kStates, slot_);
     const bool exists = me.has_channel() && n < me.states;
     return repeated(exists ? *tensor.at(0, me.channel(), me.first_state + n) : T{0});
   }
@@ -189,8 +192,8 @@ class Runner {
       if (slot_ == Lanes - 1) each.measured = offsets[i];
       if constexpr (!Measure) {
         T h = quick_exp2(steps.before * each.rate) * each.carried + earlier(offsets[i], 1);
-        if (steps.checkpoint && first + i < me.states)
-          steps.checkpoint[(first + i) * s_.checkpoints.stride[2]] = h;
+        if (first + i < steps.kept_states) *steps.checkpoint = h;
+        steps.checkpoint += s_.checkpoints.stride[2];
         const Run<T> c = over_steps(staged_.C[turn], s_.C, s_.C_varies, first + i);
         unroll<kRun>([&](auto t) {
           h = decays[i].values[t] * h + inputs[i].values[t];
@@ -207,11 +210,11 @@ class Runner {
   int64_t first_, end_;
 };
 
-template <class T, int Lanes>
+template <class T, int Lanes, bool Varying>
 __global__ void __launch_bounds__(kThreads<T>, kResidentBlocks)
     measure(const __grid_constant__ Scan<T> s, const __grid_constant__ Edges<T> edges) {
   for_each_task(tasks_of(s), [&](int64_t task) {
-    Runner<T, Lanes, true> runner(s, task);
+    Runner<T, Lanes, Varying, true> runner(s, task);
     const Part<T>& me = runner.me;
     runner.me.for_each_pass([&] {
       runner.scan({}, [](int64_t) { return T{0}; }, [&](int64_t n, T state, T covered) {
@@ -223,12 +226,12 @@ __global__ void __launch_bounds__(kThreads<T>, kResidentBlocks)
 }
 
 // `edges` has no data if there is one segment.
-template <class T, int Lanes>
+template <class T, int Lanes, bool Varying>
 __global__ void __launch_bounds__(kThreads<T>, kResidentBlocks)
     forward(const __grid_constant__ Scan<T> s, const __grid_constant__ View<T, 4> edges,
             const __grid_constant__ View<T, 3> y, const __grid_constant__ View<T, 3> last_state) {
   for_each_task(tasks_of(s), [&](int64_t task) {
-    Runner<T, Lanes, false> runner(s, task);
+    Runner<T, Lanes, Varying, false> runner(s, task);
     const Part<T>& me = runner.me;
     const auto start = [&](int64_t n) {
       return edges.data             ? *edges.at(me.row, me.segment, n, me.channel())
@@ -251,7 +254,7 @@ Scan<T> in_parts(Scan<T> s) {
   return s;
 }
 
-template <int Lanes, class T>
+template <int Lanes, bool Varying, class T>
 void launch_scan(const Gpu& gpu, Scan<T> s, View<T, 3> y, View<T, 3> last_state) {
   using S = Staged<T, Lanes>;
   s = in_parts<Lanes>(s);
@@ -262,10 +265,10 @@ void launch_scan(const Gpu& gpu, Scan<T> s, View<T, 3> y, View<T, 3> last_state)
   if (ways >= 4) {
     s.segments = ways;
     edges = allocate_edges(gpu, s);
-    gpu.launch(measure<T, Lanes>, tasks_of(s), kThreads<T>, sizeof(S), s, edges);
+    gpu.launch(measure<T, Lanes, Varying>, tasks_of(s), kThreads<T>, sizeof(S), s, edges);
     carry_across(gpu, s, false, s.initial_state, edges, last_state);
   }
-  gpu.launch(forward<T, Lanes>, tasks_of(s), kThreads<T>, sizeof(S), s, edges.values, y, last_state);
+  gpu.launch(forward<T, Lanes, Varying>, tasks_of(s), kThreads<T>, sizeof(S), s, edges.values, y, last_state);
 }
 
 }  // namespace
@@ -275,18 +278,20 @@ void launch_scan(const Gpu& gpu, Scan<T> s, View<T, 3> y, View<T, 3> last_state)
 template <class T>
 void selective_scan(const Scan<T>& s, View<T, 3> y, View<T, 3> last_state, Executor stream) {
   const Gpu gpu(stream);
-  if constexpr (sizeof(T) == 4) {
 #ifdef LANES
-    return launch_scan<LANES>(gpu, s, y, last_state);
+  if constexpr (sizeof(T) == 4) return launch_scan<LANES, true>(gpu, s, y, last_state);
 #else
+  if constexpr (sizeof(T) == 4) {
+    if (s.B_varies && s.C_varies) {
     const int64_t enough = gpu.multiprocessors(), length = s.u.shape[2];
     const bool would_split = 2 * tasks_of(in_parts<32>(s)) <= enough && s.shared > 16;
     const bool eight = length <= 128 || would_split || (s.shared > 16 && tasks_of(in_parts<8>(s)) >= 2 * enough);
     const bool sixteen = length <= 256 || sizeof(Staged<T, 32>) > size_t(gpu.shared_limit()) || (s.shared > 8 && tasks_of(in_parts<16>(s)) >= 2 * enough);
-    if (!eight) return (sixteen ? launch_scan<16, T> : launch_scan<32, T>)(gpu, s, y, last_state);
-#endif
+    return (eight ? launch_scan<8, true, T> : sixteen ? launch_scan<16, true, T> : launch_scan<32, true, T>)(gpu, s, y, last_state);
+    }
   }
-  launch_scan<8>(gpu, s, y, last_state);
+  launch_scan<8, false>(gpu, s, y, last_state);
+#endif
 }
 
 template void selective_scan(const Scan<float>&, View<float, 3>, View<float, 3>, Executor);

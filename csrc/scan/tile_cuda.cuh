@@ -50,45 +50,67 @@ struct alignas(16) Tile {
   // It has a barrier at each end.
   __device__ __forceinline__ void store(const Patch<T>& patch, bool add = false) {
     __syncthreads();
-    for_each_piece<Rows>(patch, [&](auto* here, auto* there, bool inside) {
-      auto piece = *here;
-      if (inside && add) piece += *there;
-      if (inside) *there = piece;
-    });
+    if (add) {
+      for_each_element<Rows>(patch, [](auto* here, auto* there, bool inside) {
+        if (inside) *there += *here;
+      });
+    } else {
+      for_each_piece<Rows>(patch, [](auto* here, auto* there, bool inside) {
+        if (inside) *there = *here;
+      });
+    }
     __syncthreads();
   }
 
  private:
+  template <int Width, class U>
+  __device__ __forceinline__ static auto* piece(U* address) {
+    using Piece = Pack<T, Width>;
+    return reinterpret_cast<std::conditional_t<std::is_const_v<U>, const Piece, Piece>*>(address);
+  }
+
   // Threads lie side by side in the tensor's memory, with 16 bytes each if alignment allows.
   template <int Count, class U, class Body>
   __device__ __forceinline__ void for_each_piece(const Patch<U>& patch, Body body) {
-    if (patch.column_stride != 1) {
-      walk<Count, 1, false>(patch, body);
-    } else if (is_aligned(patch.data) && (patch.row_stride | patch.columns) % kPacked<T> == 0) {
-      walk<Count, kPacked<T>, true>(patch, body);
+    if (patch.rows < Count || patch.columns < Columns) {
+      for_each_element<Count>(patch, body);
+    } else if (patch.column_stride != 1) {
+      cover<Count, 1, false>(patch, body);
+    } else if (is_aligned(patch.data) && patch.row_stride % kPacked<T> == 0) {
+      cover<Count, kPacked<T>, true>(patch, body);
     } else {
-      walk<Count, 1, true>(patch, body);
+      cover<Count, 1, true>(patch, body);
     }
   }
 
+  template <int Count, class U, class Body>
+  __device__ __forceinline__ void for_each_element(const Patch<U>& patch, Body body) {
+    const bool along_rows = patch.column_stride == 1;
+#pragma unroll 1
+    for (unsigned i = fresh_thread_index(); i < Count * Columns; i += Threads) {
+      const int row = along_rows ? i / Columns : i % Count,
+                column = along_rows ? i % Columns : i / Count;
+      body(piece<1>(values + offset(row, column)),
+           piece<1>(patch.data + row * patch.row_stride + column * patch.column_stride),
+           row < patch.rows && column < patch.columns);
+    }
+  }
+
+  // A patch that fills the tile, a rectangle at a time.
   template <int Count, int Width, bool AlongRows, class U, class Body>
-  __device__ __forceinline__ void walk(const Patch<U>& patch, Body body) {
-    using Piece = Pack<T, Width>;
-    using Far = std::conditional_t<std::is_const_v<U>, const Piece, Piece>;
-    // The block covers a rectangle at a time.
+  __device__ __forceinline__ void cover(const Patch<U>& patch, Body body) {
     constexpr int kAcross = AlongRows ? std::min(Threads, Columns / Width) : Threads / Count,
                   kDown = Threads / kAcross;
-    const int row = AlongRows ? threadIdx.x / kAcross : threadIdx.x % kDown,
-              column = (AlongRows ? threadIdx.x % kAcross : threadIdx.x / kDown) * Width;
+    const unsigned thread = fresh_thread_index(),
+                   row = AlongRows ? thread / kAcross : thread % kDown,
+                   column = (AlongRows ? thread % kAcross : thread / kDown) * Width;
     const int64_t column_stride = AlongRows ? 1 : patch.column_stride;
     T* const here = values + offset(row, column);
     U* line = patch.data + row * patch.row_stride + column * column_stride;
     unroll<Count / kDown>([&](auto i) {
-      const int left = i * kDown < patch.rows - row ? patch.columns - column : 0;
       U* there = line;
       unroll<Columns / Width / kAcross>([&](auto j) {
-        body(reinterpret_cast<Piece*>(here + offset(i * kDown, j * kAcross * Width)),
-             reinterpret_cast<Far*>(there), j * kAcross * Width < left);
+        body(piece<Width>(here + offset(i * kDown, j * kAcross * Width)), piece<Width>(there), true);
         there += kAcross * Width * column_stride;
       });
       line += kDown * patch.row_stride;

@@ -99,6 +99,8 @@ def _prepare_gpu_backend(name, patch):
     if name == "triton":
         patch.setattr("triton.runtime.interpreter.ScanOps.generic_scan", _scan_by_doubling)
         patch.setattr("support.samples.lean", True)
+        # The interpreter's time goes by the number of programs, whatever their size.
+        patch.setattr(import_module("pipeops.ops.cwt.triton_kernels"), "_THREADS", 1 << 14)
     elif (sys.platform, platform.machine()) != ("linux", "x86_64"):
         pytest.skip("the CUDA emulation needs x86-64 Linux")
     else:

@@ -13,9 +13,11 @@ from torch import Tensor
 from pipeops.ops.cwt import pooling
 from pipeops.ops.cwt.filters import Filter
 
-_SMALLEST_FFT = 256
+SMALLEST_FFT = 256
+MOST_LAPS = 16  # in Triton, a wider band goes through torch.fft
 _WIDEST_VECTOR = 16
 _TASKS = 8
+_GROUP_COST = 20
 
 
 class Bank(NamedTuple):
@@ -30,6 +32,7 @@ class Bank(NamedTuple):
 class Plan(NamedTuple):
     bank: Bank
     decimations: list[int]  # the filters', on the host
+    bins: list[int]
 
     @property
     def nbytes(self) -> int:
@@ -68,13 +71,28 @@ class _Planner:
         spills = 2 * max(doublings - 13, 0) + 8 * max(doublings - 16, 0)
         return 200 + size * (doublings + spills) / 6
 
+    def block_cost(self, rows: Sequence[_Row], size: int, whole: bool) -> float:
+        """Infinite if the back end cannot take such a block."""
+        counts = Counter(row.halvings for row in rows)
+        points = {halvings: max(size >> halvings, SMALLEST_FFT) for halvings in counts}
+        if self.backend in ("cpu", "cuda") or (whole and self.backend == "triton backward"):
+            costs = (count * self.fft_cost(points[halvings]) for halvings, count in counts.items())
+            return self.fft_cost(size) + sum(costs)
+        # A band gains up to a vector at each end, or none if it is the whole spectrum.
+        widest = max(row.filter.bandwidth for row in rows)
+        laps = laps_of(size if widest >= 1 else widest * size + 2 * _WIDEST_VECTOR + 1)
+        if not whole and (laps > MOST_LAPS or self.backend == "triton backward"):
+            return math.inf
+        each_point = 2 + min(laps, MOST_LAPS)
+        return _GROUP_COST * size + each_point * sum(count * points[halvings] for halvings, count in counts.items())
+
     def layouts(self, rows: Sequence[_Row]) -> Iterator[_Layout]:
         """The ways to cut a signal into blocks for these filters."""
         reach = max(row.filter.reach for row in rows)
-        counts = Counter(row.halvings for row in rows)
-        size = _SMALLEST_FFT
+        most_halvings = max(row.halvings for row in rows)
+        size = SMALLEST_FFT
         while True:
-            spacing = min(1 << max(counts), size // _SMALLEST_FFT)
+            spacing = min(1 << most_halvings, size // SMALLEST_FFT)
             alignment = max(_WIDEST_VECTOR, spacing) if self.pooled else _WIDEST_VECTOR * spacing
             margin = _round_up(reach, alignment)
             overhang = (
@@ -84,15 +102,12 @@ class _Planner:
             # A lone block's zeros on the left wrap round to serve as those on its right.
             whole = size >= span + (2 * margin if self.reflect else margin)
             step = span if whole else size - 2 * margin
-            # Triton's FFTs come from torch, which is best with few and large ones.
-            if whole or (step > 0 and self.backend != "triton"):
+            if whole or step > 0:
                 blocks = -(-span // step)
-                cost = self.fft_cost(size) + sum(
-                    count * self.fft_cost(max(size >> halvings, _SMALLEST_FFT))
-                    for halvings, count in counts.items()
-                )
-                yield _Layout(blocks * cost, size, step, margin, -overhang, blocks)
-            if whole or (self.backend != "triton" and size > 64 * (margin + _SMALLEST_FFT * 16)):
+                cost = blocks * self.block_cost(rows, size, whole)
+                yield _Layout(cost, size, step, margin, -overhang, blocks)
+            # Triton may have no choice but the whole signal.
+            if whole or ("triton" not in self.backend and size > 64 * (margin + SMALLEST_FFT * 16)):
                 return
             size *= 2
 
@@ -124,6 +139,11 @@ class _Planner:
             bounds = [len(members) * i // count for i in range(count + 1)]
             pieces += [(members[bounds[i] : bounds[i + 1]], cheaper) for i in range(count)]
         return sorted(pieces, key=lambda piece: -piece[1].cost / piece[1].blocks)
+
+
+def laps_of(bins: float) -> int:
+    """How often a band goes round the smallest FFT."""
+    return math.ceil(bins / SMALLEST_FFT)
 
 
 def _round_up(value: int, multiple: int) -> int:
@@ -177,7 +197,7 @@ def make_plan(
         first = len(filter_table)
         bands = []
         for row in sorted(members, key=lambda row: row.halvings):
-            halvings = min(row.halvings, int(math.log2(layout.size // _SMALLEST_FFT)))
+            halvings = min(row.halvings, int(math.log2(layout.size // SMALLEST_FFT)))
             if width and halvings and halvings not in edges:
                 edges[halvings] = store(pooling.edge_weights(halvings, dtype))
             first_bin, parts = _aligned_band(row.filter, layout.size)
@@ -192,4 +212,5 @@ def make_plan(
     groups, described = (
         torch.from_numpy(np.array(table, np.int64)) for table in (group_table, filter_table)
     )
-    return Plan(Bank(groups, described.to(device), coefficients, reflect), described[:, 4].tolist())
+    bank = Bank(groups, described.to(device), coefficients, reflect)
+    return Plan(bank, described[:, 4].tolist(), described[:, 2].tolist())

@@ -1,8 +1,11 @@
-"""The transforms in Triton, around ``torch.fft``. A plan for it has one block in each group.
+"""The transforms in Triton.
 
-Filters go a slice at a time, so that no more than a bounded piece of the transform exists at once.
+Forward, narrow bands go through a kernel of our own, in overlap-save blocks. Wide bands, and
+backward, go through ``torch.fft`` with the signal as one block. Filters go a slice at a time, so
+that no more than a bounded piece of the transform exists at once.
 """
 
+import math
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -12,212 +15,38 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from pipeops.ops._triton import block_size, launch, program
-from pipeops.ops.cwt.plan import Bank, Plan
+from pipeops.ops._cache import SizedCache
+from pipeops.ops._gpu import protected
+from pipeops.ops._triton import block_size, launch
+from pipeops.ops.cwt import triton_bands, triton_pooling
+from pipeops.ops.cwt.plan import MOST_LAPS, SMALLEST_FFT, Bank, Plan, laps_of
 from pipeops.ops.cwt.pooling import EDGE_REACH
 
-_VALUES_AT_ONCE = 1 << 24
+_VALUES_AT_ONCE = 1 << 26
 _BLOCK = 1024
+_THREADS = 128
+_POOLED = 4, 32
 
 
-@triton.jit
-def _response(filter: tl.tensor, coefficients: tl.tensor, i: tl.tensor) -> tl.tensor:
-    bins = tl.load(filter + 2)
-    at = coefficients + tl.load(filter + 3) + i
-    return tl.load(at, i < bins, 0), tl.load(at + bins, i < bins, 0)
+@SizedCache
+def _roots(points: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    angles = torch.arange(points, dtype=torch.float64, device="cpu") * (2 * math.pi / points)
+    return torch.stack([angles.cos(), angles.sin()], 1).to(device, dtype)
 
 
-@triton.jit
-def _load_pairs(pairs: tl.tensor, index: tl.tensor, mask: tl.tensor) -> tl.tensor:
-    return tl.split(tl.load(pairs + 2 * index[:, None] + tl.arange(0, 2), mask[:, None], 0))
-
-
-@triton.jit
-def _store_pairs(pairs: tl.tensor, index: tl.tensor, re: tl.tensor, im: tl.tensor) -> None:
-    tl.store(pairs + 2 * index[:, None] + tl.arange(0, 2), tl.join(re, im))
-
-
-@triton.jit
-def _product(
-    spectrum: tl.tensor,
-    filters: tl.tensor,
-    coefficients: tl.tensor,
-    out: tl.tensor,
-    count: tl.tensor,
-    size: tl.tensor,
-    points: tl.tensor,
-    BLOCK: tl.constexpr,
-) -> None:
-    """Each filter's band of the spectrum, aliased onto ``points`` bins."""
-    signal, f, tile = program(count, points // BLOCK)
-    filter = filters + 6 * f
-    first, bins = tl.load(filter + 1), tl.load(filter + 2)
-    k = tile * BLOCK + tl.arange(0, BLOCK)
-    i = (k - first) & (points - 1)
-    re = tl.zeros([BLOCK], out.dtype.element_ty)
-    im = re
-    while bins > 0:
-        a, b = _load_pairs(
-            spectrum, signal * size + ((first + i) & (size - 1)), i < tl.load(filter + 2)
-        )
-        c, d = _response(filter, coefficients, i)
-        re += a * c - b * d
-        im += a * d + b * c
-        i += points
-        bins -= points
-    _store_pairs(out, (signal * count + f) * points + k, re, im)
-
-
-@triton.jit
-def _add_adjoint(
-    total: tl.tensor,
-    filters: tl.tensor,
-    coefficients: tl.tensor,
-    grads: tl.tensor,
-    count: tl.tensor,
-    size: tl.tensor,
-    points: tl.tensor,
-    BLOCK: tl.constexpr,
-) -> None:
-    signal, _, tile = program(1, size // BLOCK)
-    k = tile * BLOCK + tl.arange(0, BLOCK)
-    re, im = _load_pairs(total, signal * size + k, k >= 0)
-    f = signal * 0
-    while f < count:
-        filter = filters + 6 * f
-        bins = tl.load(filter + 2)
-        i = (k - tl.load(filter + 1)) & (size - 1)
-        a, b = _load_pairs(grads, (signal * count + f) * points + (k & (points - 1)), i < bins)
-        while bins > 0:  # a band that was widened to whole vectors can lap the circle
-            c, d = _response(filter, coefficients, i)
-            re += a * c + b * d
-            im += b * c - a * d
-            i += size
-            bins -= size
-        f += 1
-    _store_pairs(total, signal * size + k, re, im)
-
-
-@triton.jit
-def _boundary(
-    column: tl.tensor, start: tl.tensor, length: tl.tensor, width: tl.tensor, halvings: tl.tensor
-) -> tl.tensor:
-    """The first low-rate sample at or past a column's start, and by how much."""
-    position = column * length // width - start
-    sample = (position + (1 << halvings) - 1) >> halvings
-    return sample, (sample << halvings) - position
-
-
-@triton.jit
-def _weight(
-    j: tl.tensor,
-    column: tl.tensor,
-    edges: tl.tensor,
-    start: tl.tensor,
-    length: tl.tensor,
-    width: tl.tensor,
-    halvings: tl.tensor,
-    REACH: tl.constexpr,
-) -> tl.tensor:
-    """How much the power at low-rate sample j counts in a column's mean (csrc/cwt/pooling.h)."""
-    left, left_phase = _boundary(column, start, length, width, halvings)
-    right, right_phase = _boundary(column + 1, start, length, width, halvings)
-    weight = tl.where((j >= left) & (j < right), 1 << halvings, 0).to(edges.dtype.element_ty)
-    if REACH > 0:
-        weight -= tl.load(
-            edges + (2 * left_phase + 1) * REACH + j - left,
-            (j >= left - REACH) & (j < left + REACH),
-            0,
-        )
-        weight += tl.load(
-            edges + (2 * right_phase + 1) * REACH + j - right,
-            (j >= right - REACH) & (j < right + REACH),
-            0,
-        )
-    return weight / ((column + 1) * length // width - column * length // width).to(weight.dtype)
-
-
-@triton.jit
-def _pool(
-    samples: tl.tensor,
-    filters: tl.tensor,
-    coefficients: tl.tensor,
-    out: tl.tensor,
-    count: tl.tensor,
-    rows: tl.tensor,
-    points: tl.tensor,
-    start: tl.tensor,
-    length: tl.tensor,
-    width: tl.tensor,
-    halvings: tl.tensor,
-    span: tl.tensor,
-    REACH: tl.constexpr,
-    COLUMNS: tl.constexpr,
-    STEPS: tl.constexpr,
-    SUM: tl.constexpr,
-) -> None:
-    signal, f, tile = program(count, tl.cdiv(width, COLUMNS))
-    edges = coefficients + tl.load(filters + 6 * f + 5)
-    columns = tile * COLUMNS + tl.arange(0, COLUMNS)
-    column = tl.minimum(columns, width - 1)[:, None]
-    first, _ = _boundary(column, start, length, width, halvings)
-    row = samples + 2 * (signal * count + f) * points
-    total = tl.zeros([COLUMNS, STEPS], SUM)
-    done = signal * 0
-    while done < span:
-        j = first - REACH + done + tl.arange(0, STEPS)[None, :]
-        re, im = tl.load(row + 2 * j, j < points, 0), tl.load(row + 2 * j + 1, j < points, 0)
-        total += (
-            _weight(j, column, edges, start, length, width, halvings, REACH) * (re * re + im * im)
-        ).to(SUM)
-        done += STEPS
-    mean = tl.sum(total, 1)
-    to = out + (signal * rows + tl.load(filters + 6 * f)) * width + columns
-    tl.store(to, tl.where(mean < 0, 0, mean), columns < width)
-
-
-@triton.jit
-def _spread(
-    samples: tl.tensor,
-    filters: tl.tensor,
-    coefficients: tl.tensor,
-    grad: tl.tensor,
-    count: tl.tensor,
-    rows: tl.tensor,
-    points: tl.tensor,
-    start: tl.tensor,
-    length: tl.tensor,
-    width: tl.tensor,
-    halvings: tl.tensor,
-    near: tl.tensor,
-    REACH: tl.constexpr,
-    BLOCK: tl.constexpr,
-) -> None:
-    """Turns each sample into its gradient, from the ``near`` columns that it can count towards."""
-    signal, f, tile = program(count, points // BLOCK)
-    edges = coefficients + tl.load(filters + 6 * f + 5)
-    row = grad + (signal * rows + tl.load(filters + 6 * f)) * width
-    j = tile * BLOCK + tl.arange(0, BLOCK)
-    earliest = tl.minimum(tl.maximum(start + (j - REACH) * (1 << halvings), 0), length - 1)
-    first = ((earliest + 1) * width - 1) // length
-    total = tl.zeros([BLOCK], grad.dtype.element_ty)
-    done = signal * 0
-    while done < near:
-        column = tl.minimum(first + done, width - 1)
-        total += tl.load(row + column, first + done < width, 0) * _weight(
-            j, column, edges, start, length, width, halvings, REACH
-        )
-        done += 1
-    index = (signal * count + f) * points + j
-    re, im = _load_pairs(samples, index, j >= 0)
-    _store_pairs(samples, index, 2 * total * re, 2 * total * im)
+@SizedCache
+def _column_starts(length: int, width: int, device: torch.device) -> Tensor:
+    return (torch.arange(width + 1, device="cpu") * length // width).to(device)
 
 
 class _Group(NamedTuple):
     size: int
+    step: int
     margin: int
     origin: int
-    runs: list[tuple[int, int, int]]  # the first filter, the end and their decimation
+    blocks: int
+    first: int
+    end: int
 
 
 class _Slice(NamedTuple):
@@ -227,134 +56,137 @@ class _Slice(NamedTuple):
     group: _Group
     filters: Tensor
     halvings: int
+    laps: int
 
     @property
     def points(self) -> int:
         return self.group.size >> self.halvings
 
     def launch(
-        self,
-        kernel: Any,
-        programs: int,
-        first: Tensor,
-        second: Tensor,
-        *rest: Any,
-        **constants: Any,
+        self, kernel: Any, programs: int, first: Tensor, second: Tensor, *rest: Any, **constants: Any
     ) -> None:
         first, second = (
             torch.view_as_real(each) if each.is_complex() else each for each in (first, second)
         )
-        launch(
-            kernel,
-            programs,
-            first,
-            self.filters,
-            self.bank.coefficients,
-            second,
-            len(self.filters),
-            *rest,
-            **constants,
+        tables = self.filters, self.bank.coefficients
+        launch(kernel, programs, first, *tables, second, self.filters.shape[0], *rest, **constants)
+
+    def synthesise(self, spectra: Tensor, out: Tensor, hop: int) -> None:
+        """Every ``hop``-th low-rate output or, if ``out`` is real, its power."""
+        group, phases = self.group, self.points // SMALLEST_FFT
+        count = self.filters.shape[0]
+        transforms = spectra.shape[0] * group.blocks * count * phases
+        if transforms >= 2**31 - _THREADS:
+            raise ValueError(f"the input needs {transforms} FFTs, over 2^31; pass a smaller batch")
+        roots = protected(_roots(self.points, out.dtype.to_real(), out.device))
+        threads = block_size(16 * transforms, _THREADS, 128)
+        self.launch(
+            triton_bands.synthesise,
+            triton.cdiv(16 * transforms, threads),
+            *(spectra, out, transforms, roots),
+            *(group.size, phases.bit_length() - 1, self.laps, group.blocks),
+            *(group.margin >> self.halvings, group.step >> self.halvings, hop, *out.shape[1:]),
+            ONE_LAP=self.laps == 1,
+            POWER=not out.is_complex(),
+            THREADS=threads,
+            num_warps=threads // 32,
         )
 
-    def apply(self, spectrum: Tensor) -> Tensor:
-        """``(signals, filters, points)``."""
-        product = spectrum.new_empty(len(spectrum), len(self.filters), self.points)
+    def apply(self, spectra: Tensor) -> Tensor:
+        """``(signals, filters, points)``, for a lone block."""
+        product = spectra.new_empty(len(spectra), len(self.filters), self.points)
         block = min(self.points, _BLOCK)
-        self.launch(
-            _product,
-            product.numel() // block,
-            spectrum,
-            product,
-            self.group.size,
-            self.points,
-            BLOCK=block,
-        )
+        sizes = self.group.size, self.points
+        self.launch(triton_bands.product, product.numel() // block, spectra, product, *sizes, BLOCK=block)
         return torch.fft.ifft(product, norm="forward")
 
     def add_adjoint(self, grad: Tensor, total: Tensor) -> None:
-        block = min(self.group.size, _BLOCK)
-        self.launch(
-            _add_adjoint,
-            total.numel() // block,
-            total,
-            torch.fft.fft(grad),
-            self.group.size,
-            self.points,
-            BLOCK=block,
-        )
+        block, sizes = min(self.group.size, _BLOCK), (self.group.size, self.points)
+        self.launch(triton_bands.add_adjoint, total.numel() // block, total, torch.fft.fft(grad), *sizes, BLOCK=block)
 
     def columns(self, samples: Tensor, hop: int, count: int) -> Tensor:
         return samples[..., self.group.margin >> self.halvings :: hop >> self.halvings][..., :count]
 
-    def pooling(self, image: Tensor, length: int) -> tuple[tuple[int, ...], int]:
-        """The arguments that both pooling kernels take, and an edge's reach."""
-        shared = (
-            image.shape[1],
-            self.points,
-            self.group.origin - self.group.margin,
-            length,
-            image.shape[2],
-            self.halvings,
-        )
-        return shared, EDGE_REACH[image.dtype] if self.halvings else 0
+    def powers(self, spectra: Tensor) -> tuple[Tensor, int]:
+        """``(signals, filters, points)``, and the sample that the first stands for."""
+        group = self.group
+        if self.laps > MOST_LAPS:
+            pairs = torch.view_as_real(self.apply(spectra))
+            return pairs.square_().sum(3), group.origin - group.margin
+        shape = spectra.shape[0], self.filters.shape[0], group.blocks * group.step >> self.halvings
+        powers = self.bank.coefficients.new_empty(shape)
+        self.synthesise(spectra, powers, 1)
+        return powers, group.origin
+
+    def reach(self, image: Tensor) -> int:
+        return EDGE_REACH[image.dtype] if self.halvings else 0
 
 
-class _Block:
-    """One group's block of some of the signals."""
+class _Blocks:
+    """One group's blocks of some of the signals."""
 
-    def __init__(self, bank: Bank, group: _Group, signals: slice, like: Tensor):
-        self.bank, self.group, self.signals = bank, group, signals
-        self.count, self.length = like[signals].shape
+    def __init__(self, plan: Plan, group: _Group, signals: slice, like: Tensor):
+        self.plan, self.group, self.signals = plan, group, signals
+        self.count, self.length = signals.stop - signals.start, like.shape[1]
         self.lead = group.margin - group.origin
+        self.span = (group.blocks - 1) * group.step + group.size
 
     def _reflected(self, device: torch.device) -> Tensor:
         period = max(2 * self.length - 2, 1)
-        positions = torch.arange(-self.lead, self.group.size - self.lead, device=device) % period
+        positions = torch.arange(-self.lead, self.span - self.lead, device=device) % period
         return torch.minimum(positions, period - positions)
 
-    def spectrum(self, x: Tensor) -> Tensor:
-        if self.bank.reflect:
+    def spectra(self, x: Tensor) -> Tensor:
+        """``(signals, blocks, size)``."""
+        if self.plan.bank.reflect:
             padded = x[self.signals, self._reflected(x.device)]
         else:
-            padded = torch.nn.functional.pad(x[self.signals], (self.lead, 0))
-        return torch.fft.fft(padded, self.group.size).contiguous()
+            sides = self.lead, self.span - self.lead - self.length
+            padded = torch.constant_pad_nd(x[self.signals], sides)
+        return torch.fft.fft(padded.unfold(1, self.group.size, self.group.step)).contiguous()
 
-    def slices(self) -> Iterator[_Slice]:
-        for first, end, halvings in self.group.runs:
-            step = max(_VALUES_AT_ONCE // (self.count * (self.group.size >> halvings)), 1)
-            for filters in self.bank.filters[first:end].split(step):
-                yield _Slice(self.bank, self.group, filters, halvings)
+    def slices(self, stored: bool = True) -> Iterator[_Slice]:
+        """``stored`` is whether narrow bands' outputs need room too."""
+        plan, group = self.plan, self.group
+        for halvings, members in groupby(range(group.first, group.end), plan.decimations.__getitem__):
+            numbers = list(members)
+            laps = laps_of(max(plan.bins[i] for i in numbers))
+            step = max(_VALUES_AT_ONCE // (self.count * (self.span >> halvings)), 1)
+            if laps <= MOST_LAPS and not stored:
+                step = len(numbers)
+            for first in numbers[::step]:
+                filters = plan.bank.filters[first : min(first + step, numbers[-1] + 1)]
+                yield _Slice(plan.bank, group, filters, halvings, laps)
 
     def new_gradient(self, grad_x: Tensor) -> Tensor:
         return grad_x.new_zeros(self.count, self.group.size, dtype=grad_x.dtype.to_complex())
 
     def add_gradient(self, total: Tensor, grad_x: Tensor) -> None:
         padded = torch.fft.ifft(total, norm="forward").real
-        if self.bank.reflect:
+        if self.plan.bank.reflect:
             grad_x[self.signals].index_add_(1, self._reflected(grad_x.device), padded)
         else:
             grad_x[self.signals] += padded[:, self.lead : self.lead + self.length]
 
 
-def _blocks(plan: Plan, like: Tensor) -> Iterator[_Block]:
-    for size, _, margin, origin, _, first, end, *_ in plan.bank.groups.tolist():
-        runs = []
-        for halvings, members in groupby(range(first, end), plan.decimations.__getitem__):
-            numbers = list(members)
-            runs.append((numbers[0], numbers[-1] + 1, halvings))
-        group = _Group(size, margin, origin, runs)
-        step = max(_VALUES_AT_ONCE // group.size, 1)
-        for first in range(0, len(like), step):
-            yield _Block(plan.bank, group, slice(first, first + step), like)
+def _blocks(plan: Plan, like: Tensor) -> Iterator[_Blocks]:
+    signals = like.shape[0]
+    for fields in plan.bank.groups.tolist():
+        group = _Group(*fields[: len(_Group._fields)])
+        step = max(_VALUES_AT_ONCE // (group.blocks * group.size), 1)
+        for first in range(0, signals, step):
+            yield _Blocks(plan, group, slice(first, min(first + step, signals)), like)
 
 
 def filter_bank(plan: Plan, x: Tensor, hop: int, out: Tensor) -> None:
-    for block in _blocks(plan, x):
-        spectrum = block.spectrum(x)
-        for part in block.slices():
-            out[block.signals].index_copy_(
-                1, part.filters[:, 0], part.columns(part.apply(spectrum), hop, out.shape[2])
-            )
+    for blocks in _blocks(plan, x):
+        spectra, rows = blocks.spectra(x), out[blocks.signals]
+        for part in blocks.slices(stored=False):
+            if part.laps <= MOST_LAPS:
+                part.synthesise(spectra, rows, hop >> part.halvings)
+            else:
+                columns = part.columns(part.apply(spectra), hop, out.shape[2])
+                rows.index_copy_(1, part.filters[:, 0], columns)
 
 
 def filter_bank_backward(plan: Plan, grad_out: Tensor, hop: int, grad_x: Tensor) -> None:
@@ -371,44 +203,42 @@ def filter_bank_backward(plan: Plan, grad_out: Tensor, hop: int, grad_x: Tensor)
 
 
 def scalogram(plan: Plan, x: Tensor, out: Tensor) -> None:
-    length, width = x.shape[1], out.shape[2]
-    for block in _blocks(plan, x):
-        spectrum = block.spectrum(x)
-        for part in block.slices():
-            shared, reach = part.pooling(out, length)
-            span = (length // width >> part.halvings) + 1 + 2 * reach
-            columns = block_size(width, _BLOCK // block_size(span, 64))
+    length, (rows, width) = x.shape[1], out.shape[1:]
+    starts = protected(_column_starts(length, width, x.device))
+    for blocks in _blocks(plan, x):
+        spectra = blocks.spectra(x)
+        for part in blocks.slices():
+            powers, start = part.powers(spectra)
+            span = (length // width >> part.halvings) + 1 + 2 * part.reach(out)
+            filters, steps = _POOLED[0], block_size(span, _POOLED[1] if span < 4096 else 128)
+            columns = max(128 // steps, 1)
             part.launch(
-                _pool,
-                block.count * len(part.filters) * triton.cdiv(width, columns),
-                part.apply(spectrum),
-                out[block.signals],
-                *shared,
-                span,
-                REACH=reach,
+                triton_pooling.pool,
+                blocks.count * triton.cdiv(powers.shape[1], filters) * triton.cdiv(width, columns),
+                *(powers, out[blocks.signals], rows, powers.shape[2], start, starts, width),
+                *(part.halvings, span),
+                REACH=part.reach(out),
                 COLUMNS=columns,
-                STEPS=block_size(span, _BLOCK // columns),
-                SUM=tl.float64 if x.dtype == torch.float64 or span > 4096 else tl.float32,
+                FILTERS=filters,
+                STEPS=steps,
+                SUM=tl.float64 if x.dtype == torch.float64 or span > 256 * steps else tl.float32,
             )
 
 
 def scalogram_backward(plan: Plan, x: Tensor, grad_out: Tensor, grad_x: Tensor) -> None:
-    length, width = x.shape[1], grad_out.shape[2]
+    length, (rows, width) = x.shape[1], grad_out.shape[1:]
+    starts = protected(_column_starts(length, width, x.device))
     grad_x.zero_()
     for block in _blocks(plan, x):
-        spectrum, total = block.spectrum(x), block.new_gradient(grad_x)
+        spectra, total = block.spectra(x), block.new_gradient(grad_x)
         for part in block.slices():
-            samples = part.apply(spectrum)
-            shared, reach = part.pooling(grad_out, length)
+            samples, reach = part.apply(spectra), part.reach(grad_out)
             near = min(triton.cdiv(2 * reach << part.halvings, length // width) + 1, width)
-            size = min(part.points, _BLOCK // 2)
+            size = min(part.points, _BLOCK // 4)
             part.launch(
-                _spread,
+                triton_pooling.spread,
                 samples.numel() // size,
-                samples,
-                grad_out[block.signals],
-                *shared,
-                near,
+                *(samples, grad_out[block.signals], rows, part.points, -block.lead, starts, width, part.halvings, near),
                 REACH=reach,
                 BLOCK=size,
             )

@@ -1,4 +1,8 @@
-"""The sampling in Triton. A program finds a tap's positions once for a tile of channels."""
+"""The sampling in Triton. A program finds a tap's positions once for some strips of channels.
+
+Channels last, it has one wide strip. Channels first, it has many of one channel each, which leaves
+Triton no choice but to lay its threads along time.
+"""
 
 from typing import Any
 
@@ -7,6 +11,7 @@ import triton.language as tl
 from torch import Tensor
 
 from pipeops.ops._gpu import constants
+from pipeops.ops._layout import is_channels_last
 from pipeops.ops._triton import block_size, launch, program
 from pipeops.ops.deform.sampling import Sampling
 
@@ -55,6 +60,11 @@ def _position(
 
 
 @triton.jit
+def _exists(within: tl.tensor, channels: tl.tensor, t: tl.tensor, outputs: tl.tensor) -> tl.tensor:
+    return (within < channels)[:, None] & (t < outputs)[None, :]
+
+
+@triton.jit
 def _inside(at: tl.tensor, length: tl.tensor, mask: tl.tensor) -> tl.tensor:
     return mask & ((at >= 0) & (at < length))[None, :]
 
@@ -72,16 +82,16 @@ def _forward(
     scale: tl.tensor,
     out: tl.tensor,
     out_strides: tl.tensor,
+    STRIPS: tl.constexpr,
     CHANNELS: tl.constexpr,
     STEPS: tl.constexpr,
 ) -> None:
     length, groups, channels, taps, outputs = sizes
-    strips = tl.cdiv(channels, CHANNELS)
-    signal, tile, strip = program(tl.cdiv(outputs, STEPS), groups * strips)
-    group, within = strip // strips, strip % strips * CHANNELS + tl.arange(0, CHANNELS)
+    parts = tl.cdiv(channels, STRIPS * CHANNELS)
+    signal, tile, part = program(tl.cdiv(outputs, STEPS), groups * parts)
+    group, within = part // parts, part % parts * STRIPS * CHANNELS + tl.arange(0, CHANNELS)
     channel, t = group * channels + within, tile * STEPS + tl.arange(0, STEPS)
-    mask = (within < channels)[:, None] & (t < outputs)[None, :]
-    total = tl.zeros([CHANNELS, STEPS], out.dtype.element_ty)
+    totals = (tl.zeros([CHANNELS, STEPS], out.dtype.element_ty),) * STRIPS
     k = signal * 0
     while k < taps:
         weight = _tap(weights, weight_strides, signal, group, k, t, t < outputs)
@@ -93,14 +103,18 @@ def _forward(
             geometry,
             scale,
         )
-        at = _at(x, x_strides, signal, channel, whole)
-        total += tl.load(at, _inside(whole, length, mask), 0) * (weight * (1 - fraction))[None, :]
-        total += (
-            tl.load(at + x_strides[2], _inside(whole + 1, length, mask), 0)
-            * (weight * fraction)[None, :]
-        )
+        added = ()
+        for i in tl.static_range(STRIPS):
+            mask = _exists(within + i * CHANNELS, channels, t, outputs)
+            at = _at(x, x_strides, signal, channel + i * CHANNELS, whole)
+            left = tl.load(at, _inside(whole, length, mask), 0)
+            right = tl.load(at + x_strides[2], _inside(whole + 1, length, mask), 0)
+            added += (totals[i] + left * (weight * (1 - fraction))[None, :] + right * (weight * fraction)[None, :],)
+        totals = added
         k += 1
-    tl.store(_at(out, out_strides, signal, channel, t), total, mask)
+    for i in tl.static_range(STRIPS):
+        mask = _exists(within + i * CHANNELS, channels, t, outputs)
+        tl.store(_at(out, out_strides, signal, channel + i * CHANNELS, t), totals[i], mask)
 
 
 @triton.jit
@@ -120,6 +134,7 @@ def _backward(
     grad_strides: tl.tensor,
     grad_offsets: tl.tensor,
     grad_weights: tl.tensor,
+    STRIPS: tl.constexpr,
     CHANNELS: tl.constexpr,
     STEPS: tl.constexpr,
 ) -> None:
@@ -134,41 +149,44 @@ def _backward(
     slope = level
     first = signal * 0
     while first < channels:
-        within = first + tl.arange(0, CHANNELS)
-        channel = group * channels + within
-        mask = (within < channels)[:, None] & (t < outputs)[None, :]
-        has_left, has_right = _inside(whole, length, mask), _inside(whole + 1, length, mask)
-        grad = tl.load(_at(grad_out, out_strides, signal, channel, t), mask, 0)
-        at = _at(x, x_strides, signal, channel, whole)
-        left = tl.load(at, has_left, 0)
-        level += tl.sum(grad * left, 0)
-        slope += tl.sum(grad * (tl.load(at + x_strides[2], has_right, 0) - left), 0)
-        if grad_x is not None:
-            to = _at(grad_x, grad_strides, signal, channel, whole)
-            tl.atomic_add(to, grad * (weight * (1 - fraction))[None, :], has_left, sem="relaxed")
-            tl.atomic_add(
-                to + grad_strides[2], grad * (weight * fraction)[None, :], has_right, sem="relaxed"
-            )
-        first += CHANNELS
+        for i in tl.static_range(STRIPS):
+            within = first + i * CHANNELS + tl.arange(0, CHANNELS)
+            channel = group * channels + within
+            mask = _exists(within, channels, t, outputs)
+            has_left, has_right = _inside(whole, length, mask), _inside(whole + 1, length, mask)
+            grad = tl.load(_at(grad_out, out_strides, signal, channel, t), mask, 0)
+            at = _at(x, x_strides, signal, channel, whole)
+            left = tl.load(at, has_left, 0)
+            level += tl.sum(grad * left, 0)
+            slope += tl.sum(grad * (tl.load(at + x_strides[2], has_right, 0) - left), 0)
+            if grad_x is not None:
+                to = _at(grad_x, grad_strides, signal, channel, whole)
+                tl.atomic_add(to, grad * (weight * (1 - fraction))[None, :], has_left, sem="relaxed")
+                tl.atomic_add(
+                    to + grad_strides[2], grad * (weight * fraction)[None, :], has_right, sem="relaxed"
+                )
+        first += STRIPS * CHANNELS
     place = (signal * groups * taps + tap) * outputs + t
     tl.store(grad_weights + place, level + fraction * slope, t < outputs)
     tl.store(grad_offsets + place, weight * slope * tl.load(scale).to(weight.dtype), t < outputs)
 
 
 def _launch(kernel: Any, s: Sampling, each_tile: int | None, *rest: Any) -> None:
-    """``each_tile`` programs for each group's tile of outputs; by default one for each strip."""
+    """``each_tile`` programs for each group's tile of outputs; by default one for its strips."""
     batch, groups, taps, outputs = s.offsets.shape
     channels = s.x.shape[1] // groups
-    strip = block_size(channels, 16)
-    steps = block_size(outputs, 1024 // strip, 16)
+    together = block_size(channels, 16)
+    strip = together if is_channels_last(s.x) else 1
+    steps = block_size(outputs, 1024 // strip if strip > 1 else 128, 16)
     launch(
         kernel,
-        batch * triton.cdiv(outputs, steps) * groups * (each_tile or triton.cdiv(channels, strip)),
+        batch * triton.cdiv(outputs, steps) * groups * (each_tile or triton.cdiv(channels, together)),
         *(each for tensor in s[:3] for each in (tensor, tensor.stride())),
         (s.x.shape[2], groups, channels, taps, outputs),
         (s.stride, s.padding, s.dilation),
         constants(s.x.device, s.offset_scale),
         *rest,
+        STRIPS=together // strip,
         CHANNELS=strip,
         STEPS=steps,
     )

@@ -5,61 +5,140 @@ longer signal is cut into tiles, with two launches for each sweep. Neither path 
 """
 
 import math
+from typing import NamedTuple
 
 import torch
 import triton
 import triton.language as tl
+from torch import Tensor
 
 from pipeops.ops._gpu import constants
 from pipeops.ops._triton import block_size, launch, program
 from pipeops.ops.vmd.kernel import Sweeps
 
 _LONGEST_RESIDENT, _TILE = 8192, 2048
+_BINS, _WARPS = 256, 8
+_MOST_TOGETHER = 12  # modes that go over the bins at once, with five registers each
+
+
+class _State(NamedTuple):
+    residuals: Tensor
+    half_duals: Tensor | None
+    modes: Tensor
+
+
+@triton.jit
+def _picked(values: tl.tensor, k: tl.tensor) -> tl.tensor:
+    return tl.sum(tl.where(tl.arange(0, values.shape[0]) == k, values, 0), 0)
+
+
+@triton.jit
+def _over(numerator: tl.tensor, denominator: tl.tensor) -> tl.tensor:
+    if denominator.dtype == tl.float32:  # a division would take several more instructions
+        root = tl.rsqrt(denominator)
+        quotient = numerator * root * root
+    else:
+        quotient = numerator / denominator
+    return quotient
+
+
+@triton.jit
+def _relax(
+    residuals: tl.tensor,
+    modes: tl.tensor,
+    length: tl.tensor,
+    size: tl.tensor,
+    aims: tl.tensor,
+    slope: tl.tensor,
+    BINS: tl.constexpr,
+) -> tl.tensor:
+    """Updates a mode for each aim, and returns each one's power, moment and change by place."""
+    zero = tl.zeros([BINS], slope.dtype)
+    sums = ((zero, zero, zero),) * len(aims)
+    done = size * 0
+    while done < size:
+        place = done + tl.arange(0, BINS)
+        live = place < size
+        residual = tl.load(residuals + place, live, 0)
+        olds = ()
+        for i in tl.static_range(len(aims)):
+            olds += (tl.load(modes + i * length + place, live, 0),)
+        added = ()
+        for i in tl.static_range(len(aims)):
+            relative = place.to(slope.dtype) - aims[i][0]
+            distance = relative * slope + aims[i][1]
+            mode = _over(residual + olds[i], distance * distance + 1)
+            tl.store(modes + i * length + place, mode, live)
+            step = mode - olds[i]
+            residual -= step
+            power, moment, change = sums[i]
+            added += ((power + mode * mode, moment + mode * mode * relative, change + step * step),)
+        tl.store(residuals + place, residual, live)
+        sums = added
+        done += BINS
+    return sums
+
+
+@triton.jit
+def _ascend(
+    residuals: tl.tensor,
+    half_duals: tl.tensor,
+    size: tl.tensor,
+    half_tau: tl.tensor,
+    BINS: tl.constexpr,
+) -> None:
+    done = size * 0
+    while done < size:
+        place = done + tl.arange(0, BINS)
+        live = place < size
+        residual, half_dual = tl.load(residuals + place, live, 0), tl.load(half_duals + place, live, 0)
+        step = -half_tau * (residual + half_dual)
+        tl.store(residuals + place, residual - step, live)
+        tl.store(half_duals + place, half_dual + step, live)
+        done += BINS
+    tl.debug_barrier()
 
 
 @triton.jit
 def _sweep(
-    residual: tl.tensor,
-    half_dual: tl.tensor,
-    modes: tl.tensor,
+    state: tl.tensor,
+    signal: tl.tensor,
+    origin: tl.tensor,
+    most: tl.tensor,
     centres: tl.tensor,
     numbers: tl.tensor,
-    origin: tl.tensor,
     length: tl.tensor,
     count: tl.tensor,
-    started: tl.tensor,
     BINS: tl.constexpr,
-    MODES: tl.constexpr,
+    TOGETHER: tl.constexpr,
 ) -> tl.tensor:
     """One sweep of a tile. The sums are for each mode, in float64, with the moment in bins."""
-    slope, half_tau = tl.load(numbers), tl.load(numbers + 1).to(residual.dtype)
-    place, slots = tl.arange(0, BINS), tl.arange(0, MODES)
-    live = origin + place < length
-    power = tl.zeros([MODES], tl.float64)
+    size, at = tl.minimum(length - origin, most).to(tl.int32), signal * length + origin
+    slope = tl.load(numbers)
+    dtype: tl.constexpr = state.modes.dtype.element_ty
+    # Bins count from the one nearest the centre, which float32 can do finely at any length.
+    centres = centres * 2 * length - origin
+    nearest = tl.floor(tl.where(centres > 0, tl.minimum(centres, size), 0))
+    shifts = (slope * (nearest - centres)).to(dtype)
+    slots = tl.arange(0, centres.shape[0])
+    power = tl.zeros([centres.shape[0]], dtype)
     moment, change = power, power
-    k = origin * 0
-    while k < count:
-        # Bins count from the one nearest the centre, which float32 can do finely at any length.
-        centre = tl.sum(tl.where(slots == k, centres, 0), 0) * 2 * length - origin
-        nearest = tl.floor(tl.where(centre > 0, tl.minimum(centre, BINS), 0))
-        relative = place.to(residual.dtype) - nearest.to(residual.dtype)
-        distance = relative * slope.to(residual.dtype) + (slope * (nearest - centre)).to(
-            residual.dtype
-        )
-        at = modes + k * length + origin + place
-        old = tl.load(at, live & started, 0)
-        mode = (residual + old) / (distance * distance + 1)
-        tl.store(at, mode, live)
-        residual -= mode - old
-        energy = tl.sum(mode * mode, 0).to(tl.float64)
-        power = tl.where(slots == k, energy, power)
-        moment = tl.where(
-            slots == k, tl.sum(mode * mode * relative, 0) + (origin + nearest) * energy, moment
-        )
-        change = tl.where(slots == k, tl.sum((mode - old) * (mode - old), 0).to(tl.float64), change)
-        k += 1
-    step = -half_tau * (residual + half_dual)
-    return residual - step, half_dual + step, power, moment, change
+    first = size * 0
+    while first < count:
+        aims = ()
+        for i in tl.static_range(TOGETHER):
+            aims += ((_picked(nearest.to(dtype), first + i), _picked(shifts, first + i)),)
+        modes = state.modes + (signal * count + first) * length + origin
+        sums = _relax(state.residuals + at, modes, length, size, aims, slope.to(dtype), BINS)
+        for i in tl.static_range(TOGETHER):
+            power = tl.where(slots == first + i, tl.sum(sums[i][0], 0), power)
+            moment = tl.where(slots == first + i, tl.sum(sums[i][1], 0), moment)
+            change = tl.where(slots == first + i, tl.sum(sums[i][2], 0), change)
+        first += TOGETHER
+        tl.debug_barrier()
+    if state.half_duals is not None:
+        _ascend(state.residuals + at, state.half_duals + at, size, tl.load(numbers + 1).to(dtype), BINS)
+    return power.to(tl.float64), moment + (origin + nearest) * power, change.to(tl.float64)
 
 
 @triton.jit
@@ -83,8 +162,7 @@ def _judge(
 
 @triton.jit
 def _resident(
-    spectrum: tl.tensor,
-    modes: tl.tensor,
+    state: tl.tensor,
     all_centres: tl.tensor,
     outcomes: tl.tensor,
     numbers: tl.tensor,
@@ -94,32 +172,19 @@ def _resident(
     PIN: tl.constexpr,
     BINS: tl.constexpr,
     MODES: tl.constexpr,
+    TOGETHER: tl.constexpr,
 ) -> None:
-    signal = tl.program_id(0).to(tl.int64)
-    place, slots = tl.arange(0, BINS), tl.arange(0, MODES)
-    residual = tl.load(spectrum + signal * length + place, place < length, 0)
-    half_dual = tl.zeros([BINS], residual.dtype)
+    signal, slots = tl.program_id(0).to(tl.int64), tl.arange(0, MODES)
     centres = tl.load(all_centres + signal * count + slots, slots < count, 0)
     sweeps, converged, stop = signal * 0, signal < 0, signal < 0
     while (sweeps < most) & ~stop:
-        residual, half_dual, power, moment, change = _sweep(
-            residual,
-            half_dual,
-            modes + signal * count * length,
-            centres,
-            numbers,
-            signal * 0,
-            length,
-            count,
-            sweeps > 0,
-            BINS,
-            MODES,
+        power, moment, change = _sweep(
+            state, signal, signal * 0, length, centres, numbers, length, count, BINS, TOGETHER
         )
         centres, converged, stop = _judge(
             centres, power, moment, change, numbers, length, PIN, MODES
         )
         sweeps += 1
-        tl.debug_barrier()
     tl.store(all_centres + signal * count + slots, centres, slots < count)
     tl.store(outcomes + 2 * signal, sweeps)
     tl.store(outcomes + 2 * signal + 1, converged.to(tl.int64))
@@ -127,44 +192,26 @@ def _resident(
 
 @triton.jit
 def _sweep_tiles(
-    residuals: tl.tensor,
-    half_duals: tl.tensor,
-    modes: tl.tensor,
+    state: tl.tensor,
     all_centres: tl.tensor,
-    outcomes: tl.tensor,
     stopped: tl.tensor,
     sums: tl.tensor,
     numbers: tl.tensor,
     length: tl.tensor,
     count: tl.tensor,
     tiles: tl.tensor,
+    TILE: tl.constexpr,
     BINS: tl.constexpr,
     MODES: tl.constexpr,
+    TOGETHER: tl.constexpr,
 ) -> None:
     signal, _, tile = program(1, tiles)
     if tl.load(stopped + signal) == 0:
-        bins, slots = tile * BINS + tl.arange(0, BINS), tl.arange(0, MODES)
-        at, live = signal * length + bins, bins < length
-        half_dual = tl.zeros([BINS], residuals.dtype.element_ty)
-        if half_duals is not None:
-            half_dual = tl.load(half_duals + at, live, 0)
+        slots = tl.arange(0, MODES)
         centres = tl.load(all_centres + signal * count + slots, slots < count, 0)
-        residual, half_dual, power, moment, change = _sweep(
-            tl.load(residuals + at, live, 0),
-            half_dual,
-            modes + signal * count * length,
-            centres,
-            numbers,
-            tile * BINS,
-            length,
-            count,
-            tl.load(outcomes + 2 * signal) > 0,
-            BINS,
-            MODES,
+        power, moment, change = _sweep(
+            state, signal, tile * TILE, TILE, centres, numbers, length, count, BINS, TOGETHER
         )
-        tl.store(residuals + at, residual, live)
-        if half_duals is not None:
-            tl.store(half_duals + at, half_dual, live)
         to = sums + (signal * tiles + tile) * 3 * MODES + slots
         tl.store(to, power)
         tl.store(to + MODES, moment)
@@ -173,8 +220,8 @@ def _sweep_tiles(
 
 @triton.jit
 def _conclude(
-    all_centres: tl.tensor,
     outcomes: tl.tensor,
+    all_centres: tl.tensor,
     stopped: tl.tensor,
     sums: tl.tensor,
     numbers: tl.tensor,
@@ -216,41 +263,25 @@ def vmd_sweeps(s: Sweeps) -> None:
     signals, count, length = s.modes.shape
     numbers = constants(s.modes.device, math.sqrt(s.alpha) / (2 * length), s.tau / 2, s.relative)
     pin, slots = int(s.pin_first), block_size(count, count * 2, 2)
+    half_duals = torch.zeros_like(s.spectrum) if s.tau else None
+    state = _State(s.spectrum.clone(), half_duals, s.modes.zero_())
+    bins = block_size(length, _BINS, 32)
+    shape = {
+        "BINS": bins,
+        "MODES": slots,
+        "TOGETHER": max(each for each in range(1, _MOST_TOGETHER + 1) if count % each == 0),
+        "num_warps": block_size(bins * _WARPS // _BINS, _WARPS),
+    }
     if length <= _LONGEST_RESIDENT:
-        bins = block_size(length, _LONGEST_RESIDENT, 32)
-        launch(
-            _resident,
-            signals,
-            s.spectrum,
-            s.modes,
-            s.centres,
-            s.outcomes,
-            numbers,
-            length,
-            count,
-            s.max_sweeps,
-            PIN=pin,
-            BINS=bins,
-            MODES=slots,
-            num_warps=block_size(bins // 256, 16),
-        )
+        arguments = s.centres, s.outcomes, numbers, length, count, s.max_sweeps
+        launch(_resident, signals, state, *arguments, PIN=pin, **shape)
         return
     tiles = triton.cdiv(length, _TILE)
-    tensors = s.spectrum.clone(), torch.zeros_like(s.spectrum) if s.tau else None, s.modes
-    stopped, sums = (
-        s.outcomes.new_zeros(signals, dtype=torch.int32),
-        s.centres.new_empty(signals, tiles, 3, slots),
-    )
-    shared = s.centres, s.outcomes.zero_(), stopped, sums, numbers, length, count, tiles
+    stopped = s.outcomes.new_zeros(signals, dtype=torch.int32)
+    sums = s.centres.new_empty(signals, tiles, 3, slots)
+    shared = s.centres, stopped, sums, numbers, length, count, tiles
+    at_once = block_size(tiles, max(1024 // slots, 1))
+    s.outcomes.zero_()
     for _ in range(s.max_sweeps):
-        launch(
-            _sweep_tiles, signals * tiles, *tensors, *shared, BINS=_TILE, MODES=slots, num_warps=8
-        )
-        launch(
-            _conclude,
-            signals,
-            *shared,
-            PIN=pin,
-            TILES=block_size(tiles, max(1024 // slots, 1)),
-            MODES=slots,
-        )
+        launch(_sweep_tiles, signals * tiles, state, *shared, TILE=_TILE, **shape)
+        launch(_conclude, signals, s.outcomes, *shared, PIN=pin, TILES=at_once, MODES=slots)
