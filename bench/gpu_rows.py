@@ -40,14 +40,14 @@ def _with_backward(call, *inputs):
     return y.detach(), *torch.autograd.grad(y, leaves, y.detach())
 
 
-def _wavelets(size):
-    x, hertz = torch.randn(size(32), size(48_000)), np.geomspace(100, 20_000, 128).tolist()
-    outputs, width = x.numel() * len(hertz), size(128)
+def _wavelets(batch, length, count, width):
+    x, hertz = torch.randn(batch, length), np.geomspace(100, 20_000, count).tolist()
+    outputs, shape = x.numel() * count, f"{batch} x {length:,} x {count}"
     transform = partial(cwt_rivals.torch_fft, x, hertz, 48_000)
     call = partial(pipeops.cwt, frequencies=hertz, sample_rate=48_000)
     # An FFT takes 5 log2(n) flops a point, and overlap-save needs n near 4,096.
     yield Row(
-        "cwt",
+        f"cwt, {shape}",
         call,
         [x],
         {"torch.fft": transform},
@@ -60,20 +60,29 @@ def _wavelets(size):
     points = x.numel() * sum(min(1, 3.2 * each / 48_000) for each in hertz)
     rivals = {"torch.fft": partial(cwt_rivals.pooled, transform, width)}
     yield Row(
-        "scalogram", call, [x], rivals, 4 * x.numel(), 60 * points, speed_up={"torch.fft": 10}
+        f"scalogram, {shape}, to {width}",
+        call,
+        [x],
+        rivals,
+        4 * x.numel(),
+        60 * points,
+        speed_up={"torch.fft": 10},
     )
 
 
-def _samplings(size):
+def _samplings(batch, length):
     for order in ("first", "last"):
-        inputs = deform_rivals.inputs(size(32), size(48_000), order)
+        inputs = deform_rivals.inputs(batch, length, order)
         once = 4 * sum(each.numel() for each in (inputs[0], *inputs))
         ours = partial(pipeops.deform_sample1d, padding=1)
 
         def rival(wrap, inputs=inputs):
             return partial(wrap(deform_rivals.compiled_gather()), *inputs)
 
-        name, shared = f"deform_sample1d, channels {order}", {"batched": (0, 1, 2)}
+        name, shared = (
+            f"deform_sample1d, {batch} x 64 x {length:,}, channels {order}",
+            {"batched": (0, 1, 2)},
+        )
         rivals = {"compiled gather": partial(rival, lambda call: call)}
         yield Row(name, ours, inputs, rivals, once, most_of_floor=1.4, **shared)
         rivals = {"compiled gather": partial(rival, lambda call: partial(_with_backward, call))}
@@ -100,32 +109,36 @@ def _torch_scan(u, delta, A, B, C):
     return (h * C[:, None]).sum(2)
 
 
-def _scans(size):
-    for batch, dim, length in ((size(16), size(128), size(5000)), (1, size(64), size(10**6))):
-        u, B, C = (torch.randn(batch, each, length) for each in (dim, 16, 16))
-        inputs = [u, (torch.randn_like(u) - 4).exp(), -torch.arange(1.0, 17).repeat(dim, 1), B, C]
+def _scan(batch, dim, length, order="first"):
+    def series(channels):
+        values = torch.randn(batch, length, channels).mT
+        return values if order == "last" else values.contiguous()
 
-        def compiled(inputs=inputs):
-            return partial(torch.compile(_torch_scan, dynamic=False), *inputs)
+    u, B, C = series(dim), series(16), series(16)
+    inputs = [u, (series(dim) - 4).exp(), -torch.arange(1.0, 17).repeat(dim, 1), B, C]
 
-        def original(inputs=inputs):
-            from mamba_ssm.ops.selective_scan_interface import selective_scan_fn
+    def compiled():
+        torch.compiler.reset()
+        return partial(torch.compile(_torch_scan, dynamic=False), *inputs)
 
-            return partial(selective_scan_fn, *inputs)
+    def original():
+        from mamba_ssm.ops.selective_scan_interface import selective_scan_fn
 
-        installed = importlib.util.find_spec("mamba_ssm")
-        yield Row(
-            f"selective_scan, {batch} x {dim} x {length:,}",
-            pipeops.selective_scan,
-            inputs,
-            {"mamba_ssm": original} if installed else {"compiled torch scan": compiled},
-            4 * (3 * u.numel() + 2 * B.numel()),
-            exponentials=16 * u.numel(),
-            speed_up={"mamba_ssm": 2, "compiled torch scan": 40},
-            most_of_floor=3,
-            batched=(0, 1, 3, 4),
-            checked_length=2000,
-        )
+        return partial(selective_scan_fn, *inputs)
+
+    installed = importlib.util.find_spec("mamba_ssm")
+    yield Row(
+        f"selective_scan, {batch} x {dim} x {length:,}, channels {order}",
+        pipeops.selective_scan,
+        inputs,
+        {"mamba_ssm": original} if installed else {"compiled torch scan": compiled},
+        4 * (3 * u.numel() + 2 * B.numel()),
+        exponentials=16 * u.numel(),
+        speed_up={"mamba_ssm": 2, "compiled torch scan": 40},
+        most_of_floor=3,
+        batched=(0, 1, 3, 4),
+        checked_length=2000,
+    )
 
 
 def _graphed_sweeps(x, count, sweeps):
@@ -155,24 +168,41 @@ def _graphed_sweeps(x, count, sweeps):
     return lambda _alive=sweep: [replay() for _ in range(sweeps)]
 
 
-def _decomposition(size):
-    x, sweeps = torch.randn(size(2700), size(4410)), size(200)
+def _decomposition(batch, length, count, sweeps):
+    x = torch.randn(batch, length)
     yield Row(
-        f"vmd, {len(x):,} x {x.shape[1]:,}, 12 modes, {sweeps} sweeps",
-        lambda x: pipeops.vmd(x, 12, tol=0, max_iter=sweeps).modes,
+        f"vmd, {len(x):,} x {x.shape[1]:,}, {count} modes, {sweeps} sweeps",
+        lambda x: pipeops.vmd(x, count, tol=0, max_iter=sweeps).modes,
         [x],
-        {"torch sweeps in a graph": partial(_graphed_sweeps, x, 12, sweeps)},
-        4 * 13 * x.numel(),
-        14 * 12 * sweeps * x.numel(),
+        {"torch sweeps in a graph": partial(_graphed_sweeps, x, count, sweeps)},
+        4 * (count + 1) * x.numel(),
+        14 * count * sweeps * x.numel(),
         speed_up={"torch sweeps in a graph": 20},
         tolerance=1e-3,
     )
 
 
-def rows(dry_run):
+# The kernels were tuned on the first of each kind, and on the long scan.
+WORKLOADS = [
+    (_wavelets, 32, 48_000, 128, 128),
+    (_wavelets, 21, 90_001, 100, 224),
+    (_samplings, 32, 48_000),
+    (_samplings, 13, 70_001),
+    (_scan, 16, 128, 5000),
+    (_scan, 1, 64, 10**6),
+    (_scan, 24, 256, 3001, "first"),
+    (_scan, 24, 256, 3001, "last"),
+    (_decomposition, 2700, 4410, 12, 200),
+    (_decomposition, 1500, 3001, 8, 150),
+]
+
+
+def rows(dry_run, chosen):
     """A dry run shrinks every size, since all that it tries is the script."""
-    for make in (_wavelets, _samplings, _scans, _decomposition):
+    for make, *sizes in (WORKLOADS[each] for each in chosen):
+        if dry_run:
+            sizes = [round(each**0.35) if isinstance(each, int) else each for each in sizes]
         # Not around the timing, where it would put Python code in the way of every torch call.
         with torch.device("cpu" if dry_run else "cuda"):
-            made = list(make(lambda full: round(full**0.35) if dry_run else full))
+            made = list(make(*sizes))
         yield from made

@@ -1,5 +1,6 @@
 """Checks and times each GPU row on both back ends, and prints a line of JSON for each."""
 
+import argparse
 import json
 import statistics
 import sys
@@ -8,7 +9,7 @@ import time
 import torch
 
 import pipeops
-from gpu_rows import rows
+from gpu_rows import WORKLOADS, rows
 
 # For each multiprocessor and clock on Hopper.
 _FLOPS, _EXPONENTIALS = 256, 16
@@ -29,7 +30,7 @@ def seconds(call):
 
     run(1)
     count = min(max(int(0.05 / run(1)), 1), 50)
-    return statistics.median(run(count) for _ in range(3))
+    return statistics.median(run(count) for _ in range(5))
 
 
 def check(row):
@@ -78,7 +79,20 @@ def measure(row, backends, floor):
     }
 
 
-def main(dry_run):
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--dry-run", action="store_true")
+    parser.add_argument(
+        "--share",
+        type=int,
+        nargs=2,
+        default=(0, 1),
+        metavar=("I", "N"),
+        help="every Nth workload from the Ith, beside other work: targets are not judged",
+    )
+    arguments = parser.parse_args()
+    dry_run, (first, shares) = arguments.dry_run, arguments.share
+    judged = shares == 1 and not dry_run
     torch.manual_seed(0)
     clocks = 1e9
     if not dry_run:
@@ -91,17 +105,17 @@ def main(dry_run):
         flush=True,
     )
     failed = False
-    for row in rows(dry_run):
+    for row in rows(dry_run, range(first, len(WORKLOADS), shares)):
         floor = max(
             row.moved_bytes / copy_rate,
             row.flops / _FLOPS / clocks,
             row.exponentials / _EXPONENTIALS / clocks,
         )
         result = measure(row, ("cpu", "reference") if dry_run else ("cuda", "triton"), floor)
-        failed |= bool(result["failed"] or (result["missed"] and not dry_run))
+        failed |= bool(result["failed"] or (result["missed"] and judged))
         print(json.dumps(result), flush=True)
     return failed
 
 
 if __name__ == "__main__":
-    sys.exit(main("--dry-run" in sys.argv))
+    sys.exit(main())

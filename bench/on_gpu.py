@@ -24,6 +24,9 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build/in-place"
 PYTEST = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
 CONTRACT, DEVICE = "tests/ops/test_contract.py", "tests/gpu/test_device.py"
+SHARES = 10
+TIMING = [sys.executable, "bench/gpu_timing.py"]
+FAR = "two_to_the_31"  # tests that need most of the card's memory
 CASES = [f"tests/ops/test_{name}.py" for name in ("cwt", "scalogram", "deform", "scan", "vmd")]
 
 
@@ -108,13 +111,19 @@ def checks(dry_run):
         ]:
             yield (
                 f"contract, {backend}, {operators}",
-                [*PYTEST, CONTRACT, "-k", f"{backend} and ({operators}){only}"],
+                [*PYTEST, CONTRACT, "-k", f"{backend} and ({operators}) and not {FAR}{only}"],
             )
         yield (
             f"cases, {backend}",
             [*PYTEST, *CASES, "-k", f"{backend} and " + ("by_hand" if dry_run else "not any_")],
         )
-    yield "graphs and devices", [*PYTEST, DEVICE, *["-k", "not misaligned"] * dry_run]
+    yield (
+        "graphs and devices",
+        [*PYTEST, DEVICE, "-k", f"not {FAR}" + " and not misaligned" * dry_run],
+    )
+    for share in range(0 if dry_run else SHARES):
+        # This leaves their kernels compiled for the timing.
+        yield f"workloads, share {share}", [*TIMING, "--share", str(share), str(SHARES)]
     for tool in ("memcheck", "racecheck"):
         # With the cache off, each tensor has its own allocation, whose ends memcheck can see.
         sanitizer = [
@@ -164,14 +173,14 @@ def main():
             streams,
         )
     )
-    with ThreadPoolExecutor(1 if dry_run else 16) as pool:
+    with ThreadPoolExecutor(1 if dry_run else 24) as pool:
         for result in pool.map(
-            lambda check: step(check[0], 200 * patience, check[1]), checks(dry_run)
+            lambda check: step(check[0], 120 * patience, check[1]), checks(dry_run)
         ):
             record(result)
-    timing = step(
-        "timing", 200 * patience, [sys.executable, "bench/gpu_timing.py", *["--dry-run"] * dry_run]
-    )
+    far = [*PYTEST, CONTRACT, DEVICE, "-k", f"{FAR} and (cuda or triton)" + " and deform" * dry_run]
+    record(step("rows past 2^31", 60 * patience, far))
+    timing = step("timing", 150 * patience, [*TIMING, *["--dry-run"] * dry_run])
     for line in timing["output"].splitlines():
         with suppress(json.JSONDecodeError):
             results["timings"].append(json.loads(line))

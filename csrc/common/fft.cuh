@@ -81,7 +81,8 @@ __device__ __forceinline__ void twiddled_fft(Complex<T>* values, Complex<T> root
       const Complex<T> even = values[k], odd = values[k + Size / 2],
                        w = rotated<decltype(k)::value * 16 / Size, T>(root);
       values[k] = multiply_add(w, odd, even);
-      values[k + Size / 2] = {std::fma(T{2}, even.re, -values[k].re), std::fma(T{2}, even.im, -values[k].im)};
+      values[k + Size / 2] = {std::fma(T{2}, even.re, -values[k].re),
+                              std::fma(T{2}, even.im, -values[k].im)};
     });
   }
 }

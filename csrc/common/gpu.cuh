@@ -17,6 +17,7 @@ extern __shared__ __align__(16) unsigned char pipeops_shared_memory[];
 namespace pipeops {
 
 constexpr int kWarp = 32;
+constexpr int kLeastSharedBytes = 99 * 1024;  // for a block, on any card from sm_80
 constexpr unsigned kWholeWarp = 0xffffffffu;
 
 template <class T>
@@ -60,13 +61,14 @@ template <class T, int Count>
 struct alignas(Count * sizeof(T) < 16 ? Count * sizeof(T) : 16) Pack {
   T values[Count];
 
-  __device__ __forceinline__ void operator+=(const Pack other) {
-    unroll<Count>([&](auto i) { values[i] += other.values[i]; });
-  }
+  // In pairs, so that few additions wait for one another.
+  template <int First = 0, int Size = Count>
   __device__ __forceinline__ T sum() const {
-    T total = values[0];
-    unroll<Count - 1>([&](auto i) { total += values[i + 1]; });
-    return total;
+    if constexpr (Size == 1) {
+      return values[First];
+    } else {
+      return sum<First, Size / 2>() + sum<First + Size / 2, Size - Size / 2>();
+    }
   }
 };
 
@@ -113,11 +115,12 @@ __device__ __forceinline__ void start_copy(Piece* to, const Piece* from, bool ex
 #if __CUDA_ARCH__ >= 800
   const unsigned place = __cvta_generic_to_shared(to), bytes = exists ? sizeof(Piece) : 0;
   if constexpr (sizeof(Piece) == 16) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(place), "l"(from),
-                 "r"(bytes) : "memory");
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(place), "l"(from), "r"(bytes)
+                 : "memory");
   } else {
     asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(place), "l"(from),
-                 "r"(bytes), "n"(sizeof(Piece)) : "memory");
+                 "r"(bytes), "n"(sizeof(Piece))
+                 : "memory");
   }
 #else
   *to = exists ? *from : Piece{};
@@ -197,8 +200,9 @@ class Gpu {
 
   // If `independent` of the last launch, a kernel fills the places that that one leaves as it ends.
   template <class... Parameters, class... Arguments>
-  void launch_alongside([[maybe_unused]] bool independent, void (*kernel)(Parameters...), int64_t blocks, int threads, int64_t shared_bytes,
-              Arguments... arguments) const {
+  void launch_alongside([[maybe_unused]] bool independent, void (*kernel)(Parameters...),
+                        int64_t blocks, int threads, int64_t shared_bytes,
+                        Arguments... arguments) const {
     if (blocks <= 0) return;
     // Always to the limit, so that launches from several threads cannot undo each other's setting.
     if (shared_bytes > 48 * 1024) {

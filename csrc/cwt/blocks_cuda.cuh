@@ -122,7 +122,8 @@ class GpuBlock {
             input += apart, re += apart, im += apart, left -= apart;
           });
           unroll<4>([&](auto i) {
-            values[4 * quarter + i] = multiply_add(inputs[i], responses[i], values[4 * quarter + i]);
+            values[4 * quarter + i] =
+                multiply_add(inputs[i], responses[i], values[4 * quarter + i]);
           });
         });
       }
@@ -167,7 +168,8 @@ class GpuBlock {
     T* const out = partials + (signal * w_.group.blocks + index) * size;
     const auto source = [&](Comb comb, C* values) {
       unroll<16>([&](auto m) { values[m] = {0, 0}; });
-      for_each_kept(comb, [&](auto m, int place) { values[m] = values[m] + gradient()[place].conj(); });
+      for_each_kept(comb,
+                    [&](auto m, int place) { values[m] = values[m] + gradient()[place].conj(); });
     };
     block_fft(work(), w_.bits, 1, source, [&](Comb comb, const C* values) {
       unroll<16>([&](auto m) { out[comb[m]] = values[m].re; });
@@ -230,9 +232,10 @@ inline int64_t best_splits(const Group& group, int64_t tasks, int64_t places) {
 // Launches one group with room for its arrays. Kernels::of<OnChip> is the kernel.
 // Going `forward`, thread blocks may share out a block's filters, and groups may overlap in time.
 template <class Kernels, class T, class... Arguments>
-void launch_group(const Gpu& gpu, const Bank<T>& bank, int64_t index, int64_t signals, int64_t length, Arrays arrays, bool forward, Arguments... arguments) {
- const Group& group = bank.group(index);
- const bool independent = forward && index > 0;
+void launch_group(const Gpu& gpu, const Bank<T>& bank, int64_t index, int64_t signals,
+                  int64_t length, Arrays arrays, bool forward, Arguments... arguments) {
+  const Group& group = bank.group(index);
+  const bool independent = forward && index > 0;
   if (group.size > 1 << 28) {
     throw std::invalid_argument(
         "a wavelet needs an FFT of over 2^28 points on the GPU; raise the lowest frequency");
@@ -248,13 +251,14 @@ void launch_group(const Gpu& gpu, const Bank<T>& bank, int64_t index, int64_t si
   if (work.tasks == 0) return;
   const int threads = std::clamp<int64_t>(group.size / 16, kWarp, kMostFftThreads);
   if (forward)
-    work.splits = best_splits(group, work.tasks, gpu.multiprocessors() * (kMostFftThreads / threads));
+    work.splits =
+        best_splits(group, work.tasks, gpu.multiprocessors() * (kMostFftThreads / threads));
   work.tasks *= work.splits;
   const int64_t bytes = work.room * sizeof(Complex<T>);
   if (bytes <= gpu.shared_limit()) {
     // float64 makes do with one variant, to keep the build short.
-    return gpu.launch_alongside(independent, Kernels::template of<sizeof(T) == 4>(), work.tasks, threads, bytes, work,
-                      arguments...);
+    return gpu.launch_alongside(independent, Kernels::template of<sizeof(T) == 4>(), work.tasks,
+                                threads, bytes, work, arguments...);
   }
   constexpr int64_t kMostSpiltBytes = 256 << 20;
   const int64_t blocks =
@@ -313,8 +317,7 @@ void gather_gradient(const Gpu& gpu, const Bank<T>& bank, View<T, 2> grad_x, Arr
   T* const partials = gpu.allocate<T>(signals * most);
   gpu.zero(grad_x.data, signals * length);
   for (int64_t g = 0; g < bank.groups(); ++g) {
-    launch_group<Kernels>(gpu, bank, g, signals, length, arrays, false, arguments...,
-                          partials);
+    launch_group<Kernels>(gpu, bank, g, signals, length, arrays, false, arguments..., partials);
     gpu.launch_items(overlap_add<T>, signals * length, bank.group(g), bank.reflect, partials,
                      grad_x);
   }

@@ -40,19 +40,22 @@ class OutputColumns {
 };
 
 template <class T, bool OnChip>
-__global__ void __launch_bounds__(kMostFftThreads, 1) transform(const __grid_constant__ GroupWork<T> work, View<const T, 2> x, int64_t hop,
+__global__ void __launch_bounds__(kMostFftThreads, 1)
+    transform(const __grid_constant__ GroupWork<T> work, View<const T, 2> x, int64_t hop,
               View<T, 4> out) {
- for_each_task_alongside(work.tasks, [&](int64_t task) {
+  for_each_task_alongside(work.tasks, [&](int64_t task) {
     const GpuBlock<T, OnChip> mine(work, task);
     mine.read(x);
     mine.for_each_run([&](Batch run) {
       const OutputColumns columns(Columns(mine.block, mine.filter(run.first), hop, work.length));
-    mine.for_each_batch(run, [&](Batch batch) {
-      mine.apply(batch, [&](Comb comb, const Complex<T>* values) {
-        columns.for_each<Complex<T>>(out, mine.signal, mine.filter(batch.first + comb.which), comb, [&](auto m, Complex<T>& column) { column = values[m]; });
+      mine.for_each_batch(run, [&](Batch batch) {
+        mine.apply(batch, [&](Comb comb, const Complex<T>* values) {
+          columns.for_each<Complex<T>>(out, mine.signal, mine.filter(batch.first + comb.which),
+                                       comb,
+                                       [&](auto m, Complex<T>& column) { column = values[m]; });
+        });
       });
     });
-});
   });
 }
 
@@ -65,14 +68,16 @@ __global__ void __launch_bounds__(kMostFftThreads, 1)
     mine.start_gradient();
     mine.for_each_run([&](Batch run) {
       const OutputColumns columns(Columns(mine.block, mine.filter(run.first), hop, work.length));
-    mine.for_each_batch(run, [&](Batch batch) {
-      mine.add_gradient(batch, mine.work(), [&](Comb comb, Complex<T>* values) {
-        
-        unroll<16>([&](auto m) { values[m] = {0, 0}; });
-        columns.for_each<const Complex<T>>(grad, mine.signal, mine.filter(batch.first + comb.which), comb, [&](auto m, const Complex<T>& column) { values[m] = column; });
-        unroll<16>([&](auto m) { values[m] = values[m].conj(); });
+      mine.for_each_batch(run, [&](Batch batch) {
+        mine.add_gradient(batch, mine.work(), [&](Comb comb, Complex<T>* values) {
+          unroll<16>([&](auto m) { values[m] = {0, 0}; });
+          columns.for_each<const Complex<T>>(
+              grad, mine.signal, mine.filter(batch.first + comb.which), comb,
+              [&](auto m, const Complex<T>& column) { values[m] = column; });
+          unroll<16>([&](auto m) { values[m] = values[m].conj(); });
+        });
       });
-    });});
+    });
     mine.finish_gradient(partials);
   });
 }
@@ -87,8 +92,7 @@ void filter_bank(const Bank<T>& bank, View<const T, 2> x, int64_t hop, View<T, 4
                  Executor stream) {
   const Gpu gpu(stream);
   for (int64_t g = 0; g < bank.groups(); ++g) {
-    launch_group<Transform<T>>(gpu, bank, g, x.shape[0], x.shape[1], {1, 1}, true, x, hop,
-                               out);
+    launch_group<Transform<T>>(gpu, bank, g, x.shape[0], x.shape[1], {1, 1}, true, x, hop, out);
   }
 }
 

@@ -69,7 +69,8 @@ class ColumnWeights {
         total += weights[j - boundary] * work[padded(j)].power();
       return total;
     };
-    return spacing_ * T(inside) + (reach_ ? edge(right_, right_edge_) - edge(left_, left_edge_) : T{0});
+    return spacing_ * T(inside) +
+           (reach_ ? edge(right_, right_edge_) - edge(left_, left_edge_) : T{0});
   }
 
   int first, end;
@@ -82,10 +83,11 @@ class ColumnWeights {
 
 // sums is (signals, blocks, the group's filters, grid.most_near(group)).
 template <class T, bool OnChip>
-__global__ void __launch_bounds__(kMostFftThreads, 1) pool(const __grid_constant__ GroupWork<T> work, View<const T, 2> x, ColumnGrid grid, T* sums) {
+__global__ void __launch_bounds__(kMostFftThreads, 1)
+    pool(const __grid_constant__ GroupWork<T> work, View<const T, 2> x, ColumnGrid grid, T* sums) {
   const int64_t share = grid.most_near(work.group),
                 filters = work.group.end_filter - work.group.first_filter;
- for_each_task_alongside(work.tasks, [&](int64_t task) {
+  for_each_task_alongside(work.tasks, [&](int64_t task) {
     const GpuBlock<T, OnChip> mine(work, task);
     for (int i = threadIdx.x; i < padded(mine.size); i += blockDim.x) mine.work()[i] = {0, 0};
     __syncthreads();
@@ -105,8 +107,10 @@ __global__ void __launch_bounds__(kMostFftThreads, 1) pool(const __grid_constant
         ColumnWeights<T> weights;
       };
       const auto item_in = [&](int round) {
-        const int item = round + (threadIdx.x >> lane_bits), column = item < items ? item / together : 0;
-        return Item{item < items ? item - column * together : together, column,
+        const int item = round + (threadIdx.x >> lane_bits),
+                  column = item < items ? item / together : 0;
+        return Item{item < items ? item - column * together : together,
+                    column,
                     {work.bank, filter, mine.block, grid, near.first + column}};
       };
       const Item first_item = item_in(0);
@@ -118,7 +122,8 @@ __global__ void __launch_bounds__(kMostFftThreads, 1) pool(const __grid_constant
           const Item item = round ? item_in(round) : first_item;
           const bool live = item.which < batch.count;
           const T sum = sum_over_lanes(
-              live ? item.weights.sum(mine.work(), item.which << batch.bits, lane, lanes) : T{0}, lanes);
+              live ? item.weights.sum(mine.work(), item.which << batch.bits, lane, lanes) : T{0},
+              lanes);
           if (live && lane == 0) block_sums[(batch.first + item.which) * share + item.column] = sum;
         }
         __syncthreads();
@@ -156,28 +161,30 @@ __global__ void __launch_bounds__(kMostFftThreads, 1)
     const GpuBlock<T, OnChip> mine(work, task);
     mine.read(x);
     mine.start_gradient();
-    mine.for_each_run([&](Batch run) { mine.for_each_batch(run, [&](Batch batch) {
-      mine.apply(batch, WorkArray<T>{mine.work(), batch.bits});
-      for (int i = threadIdx.x; i < batch.count << batch.bits; i += blockDim.x) {
-        const Filter& filter = mine.filter(batch.first + (i >> batch.bits));
-        const int j = i & ((1 << batch.bits) - 1);
-        const int64_t position = mine.block.input_start() + (int64_t{j} << filter.decimation);
-        const int64_t reach = pooling_reach<T>(filter), last = grid.containing(position + reach);
-        T twice = 0;
-        for (int64_t column = grid.containing(position - reach); column <= last; ++column) {
-          const ColumnWeights<T> weights(work.bank, filter, mine.block, grid, column);
-          if (j < weights.first || j >= weights.end) continue;
-          twice +=
-              2 * weights(j) * *grad.at(mine.signal, filter.row, column) / grid.samples(column);
+    mine.for_each_run([&](Batch run) {
+      mine.for_each_batch(run, [&](Batch batch) {
+        mine.apply(batch, WorkArray<T>{mine.work(), batch.bits});
+        for (int i = threadIdx.x; i < batch.count << batch.bits; i += blockDim.x) {
+          const Filter& filter = mine.filter(batch.first + (i >> batch.bits));
+          const int j = i & ((1 << batch.bits) - 1);
+          const int64_t position = mine.block.input_start() + (int64_t{j} << filter.decimation);
+          const int64_t reach = pooling_reach<T>(filter), last = grid.containing(position + reach);
+          T twice = 0;
+          for (int64_t column = grid.containing(position - reach); column <= last; ++column) {
+            const ColumnWeights<T> weights(work.bank, filter, mine.block, grid, column);
+            if (j < weights.first || j >= weights.end) continue;
+            twice +=
+                2 * weights(j) * *grad.at(mine.signal, filter.row, column) / grid.samples(column);
+          }
+          Complex<T>& value = mine.work()[padded(i)];
+          value = {twice * value.re, -twice * value.im};
         }
-        Complex<T>& value = mine.work()[padded(i)];
-        value = {twice * value.re, -twice * value.im};
-      }
-      __syncthreads();
-      mine.add_gradient(batch, mine.second_work(), [&](Comb comb, Complex<T>* values) {
-        WorkArray<T>{mine.work(), batch.bits}.read(comb, values);
+        __syncthreads();
+        mine.add_gradient(batch, mine.second_work(), [&](Comb comb, Complex<T>* values) {
+          WorkArray<T>{mine.work(), batch.bits}.read(comb, values);
+        });
       });
-    });});
+    });
     mine.finish_gradient(partials);
   });
 }

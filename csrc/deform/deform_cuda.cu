@@ -49,7 +49,7 @@ struct Ledger {
         next(reinterpret_cast<int*>(sums + entries)),
         heads(next + entries) {}
 
-  static int64_t bytes(int entries) {
+  static constexpr int64_t bytes(int entries) {
     return entries * (sizeof(Tap<T>) + sizeof(TapSums<T>) + sizeof(int)) + kThreads * sizeof(int);
   }
 
@@ -57,6 +57,8 @@ struct Ledger {
   TapSums<T>* sums;
   int *next, *heads;  // a list of entries for each site; -1 ends it
 };
+
+static_assert(Ledger<double>::bytes(kRoundTaps* kThreads) <= kLeastSharedBytes);
 
 template <class T, class S>
 __device__ __forceinline__ void sum_over_channels(const Sites<T>& sites, const Ledger<T>& ledger,
@@ -95,8 +97,8 @@ __device__ __forceinline__ void list_by_sample(const Sites<T>& sites, const Ledg
     if (!sites.inside(whole) && !sites.inside(whole + 1)) continue;
     const unsigned place = whole - sites.s.centre(sites.first_t);
     const int slot = (place + (place >> bits) + (place >> 2 * bits)) & ((1 << bits) - 1);
-    ledger.next[entry] = atomicExch(
-        ledger.heads + (slot << group_bits) + (entry & ((1 << group_bits) - 1)), entry);
+    ledger.next[entry] =
+        atomicExch(ledger.heads + (slot << group_bits) + (entry & ((1 << group_bits) - 1)), entry);
   }
 }
 
@@ -152,7 +154,7 @@ __device__ __forceinline__ void write_taps(const Sites<T>& sites, const Ledger<T
 // Without grad_x it gives only the taps' gradients, whose order of addition is fixed.
 template <class T, class S>
 __global__ void __launch_bounds__(kThreads, std::max(S::kResident - 1, 1))
- backward(const __grid_constant__ Sampling<T> s, const __grid_constant__ Division division,
+    backward(const __grid_constant__ Sampling<T> s, const __grid_constant__ Division division,
              int64_t channels, const __grid_constant__ View<const T, 3> grad_out,
              const __grid_constant__ View<T, 3> grad_x,
              const __grid_constant__ View<T, 4> grad_offsets,

@@ -11,7 +11,7 @@
 namespace pipeops {
 
 constexpr int kThreadBits = 8, kThreads = 1 << kThreadBits;
-constexpr int kRoundTaps = 8;  // more taps take more rounds
+constexpr int kRoundTaps = 7;  // more taps take more rounds
 
 // A block has 2^site_bits sites, from 2^group_bits groups, and teams of 2^lane_bits.
 struct Division {
@@ -107,7 +107,7 @@ class Sites {
   __device__ __forceinline__ void stage() const {
     const Site site = (*this)[site_of(threadIdx.x)];
     const T *const offsets = s.offsets.at(signal, site.group, first_tap, site.t),
-            *const weights = s.weights.at(signal, site.group, first_tap, site.t);
+                   *const weights = s.weights.at(signal, site.group, first_tap, site.t);
     const int step = kThreads >> division.site_bits;
 #pragma unroll 1
     for (int first = threadIdx.x >> division.site_bits; first < count; first += 4 * step) {
@@ -162,7 +162,7 @@ class Strip {
                                                  bool wanted, Body body) const {
     using Far = std::conditional_t<std::is_const_v<U>, const Piece, Piece>;
     // Unsigned, since an unwanted time may be huge.
- U* at = tensor.at(signal, channel) + int64_t(uint64_t(time) * tensor.stride[2]);
+    U* at = tensor.at(signal, channel) + int64_t(uint64_t(time) * tensor.stride[2]);
     const int reach = wanted ? left : 0;
     unroll<Count>([&](auto i) PIPEOPS_INLINE_LAMBDA {
       if (i * apart < reach) body(i, reinterpret_cast<Far*>(at));

@@ -39,8 +39,8 @@ struct Stretch {
 
 constexpr int kCarryThreads = 256, kCarriedEach = 8;
 
-// Turns the measured edges into the true ones, from `start` to `finish`. A column is one state of one
-// channel. Its `slices` threads take a few segments each, and join them in a tree.
+// Turns the measured edges into the true ones, from `start` to `finish`. A column is one state of
+// one channel. Its `slices` threads take a few segments each, and join them in a tree.
 template <class T>
 __global__ void __launch_bounds__(kCarryThreads)
     carry(const __grid_constant__ Scan<T> s, bool backward, int slices, View<const T, 3> start,
@@ -57,7 +57,8 @@ __global__ void __launch_bounds__(kCarryThreads)
     const int64_t edge_step = backward ? -edges.stride[1] : edges.stride[1],
                   time_step = backward ? -s.dim() : s.dim();
     T* const edge = edges.at(row, backward ? segments : 0, n, d);
-    const T* const times = between.elapsed + (row * segments + (backward ? segments - 1 : 0)) * s.dim() + d;
+    const T* const times =
+        between.elapsed + (row * segments + (backward ? segments - 1 : 0)) * s.dim() + d;
     const T rate = *s.A.at(d, n);
     T carried = start.data ? *start.at(row, d, n) : T{0};
     if (live && slice == 0) *edge = carried;
@@ -65,7 +66,8 @@ __global__ void __launch_bounds__(kCarryThreads)
       const int64_t first = done + slice * kCarriedEach, count = live ? segments - first : 0;
       Stretch<T> each[kCarriedEach] = {}, total{};
       unroll<kCarriedEach>([&](auto i) {
-        if (i < count) each[i] = {times[(first + i) * time_step], edge[(first + i + 1) * edge_step]};
+        if (i < count)
+          each[i] = {times[(first + i) * time_step], edge[(first + i + 1) * edge_step]};
       });
       unroll<kCarriedEach>([&](auto i) {
         if (i < count) each[i].exponent *= rate;

@@ -83,7 +83,7 @@ class Chunk : public Part<T> {
         const Run<T> b = tiles_.B.run(s.B_varies ? step + t : threadIdx.x);
         const T drive = dt.values[t] * u.values[t];
         unroll<kPassStates>([&](auto n) {
-          h.values[n] = decay(dt.values[t], n) * h.values[n] + drive * b.values[n];
+          h.values[n] = std::fma(decay(dt.values[t], n), h.values[n], drive * b.values[n]);
         });
       });
     }

@@ -33,7 +33,8 @@ __device__ __forceinline__ Pack<T, Count> gated(Pack<T, Count> values, const Pac
 
 template <class T, int Count>
 __device__ __forceinline__ Pack<T, Count> only_first(int count, Pack<T, Count> values) {
-  if (count < Count) unroll<Count>([&](auto t) { values.values[t] = t < count ? values.values[t] : 0; });
+  if (count < Count)
+    unroll<Count>([&](auto t) { values.values[t] = t < count ? values.values[t] : 0; });
   return values;
 }
 

@@ -1,6 +1,6 @@
 // Each chunk's adjoint is measured from zero, and carried back across the chunks. A warp then
-// replays its chunk from the checkpoint, keeping the states at each tile's start, and goes back over
-// the tiles one state at a time, with that state's sixteen steps in registers.
+// replays its chunk from the checkpoint, keeping the states at each tile's start, and goes back
+// over the tiles one state at a time, with that state's sixteen steps in registers.
 #include "scan/carry_cuda.cuh"
 #include "scan/chunk_cuda.cuh"
 
@@ -66,7 +66,7 @@ __device__ __forceinline__ StepSums<T> reverse(const Chunk<T>& me, BackwardTiles
     T h[kRun + 1] = {tiles.start.at(lane, n)}, decay[kRun];
     unroll<kRun>([&](auto t) {
       decay[t] = quick_exp2(dt.values[t] * rate);
-      h[t + 1] = decay[t] * h[t] + drive.values[t] * b.values[t];
+      h[t + 1] = std::fma(decay[t], h[t], drive.values[t] * b.values[t]);
     });
     T g = tiles.adjoint.at(lane, n), grad_A = 0;
     Run<T> grad_B, grad_C;
@@ -105,12 +105,13 @@ struct ChannelSums {
 
 // The gradients for one tile of steps. Each takes the place of its input on the way out.
 template <class T>
-__device__ __forceinline__ void differentiate(const Chunk<T>& me, BackwardTiles<T>& tiles,
-                                              int from, const ScanGradients<T>& grads,
+__device__ __forceinline__ void differentiate(const Chunk<T>& me, BackwardTiles<T>& tiles, int from,
+                                              const ScanGradients<T>& grads,
                                               ChannelSums<T>& channel) {
   const Scan<T>& s = me.s;
   const int live = me.live_steps - from;
-  const Run<T> dt = me.step_sizes(tiles.delta.mine(), live), given = s.z.data ? gated(tiles.grad_y.mine(), tiles.z.mine()) : tiles.grad_y.mine();
+  const Run<T> dt = me.step_sizes(tiles.delta.mine(), live),
+               given = s.z.data ? gated(tiles.grad_y.mine(), tiles.z.mine()) : tiles.grad_y.mine();
   const StepSums<T> sums = reverse(me, tiles, from, dt, given, grads.varying);
   const bool later = me.first_state > 0;
   const T skip = later ? T{0} : me.of_channel(s.D);
@@ -150,15 +151,15 @@ __global__ void __launch_bounds__(kWarp, kBackwardWarps)
              const __grid_constant__ View<T, 4> adjoints, T* replays) {
   BackwardTiles<T>& tiles = *shared_memory<BackwardTiles<T>>();
   const auto replay = [&](int from) {
-    return Patch<T>{replays + int64_t{blockIdx.x} * kReplayValues + from / kRun * kTileValues,
-                    kRun, 1, kWarp, kRun};
+    return Patch<T>{replays + int64_t{blockIdx.x} * kReplayValues + from / kRun * kTileValues, kRun,
+                    1, kWarp, kRun};
   };
   for_each_task(tasks_of(s), [&](int64_t task) {
     Chunk<T> me(s, tiles, task);
     ChannelSums<T> channel{};
     me.for_each_pass([&] {
       me.begin_pass();
-const int last = me.last_tile();
+      const int last = me.last_tile();
       Run<T> h = me.load(me.edge(s.checkpoints, false));
       for (int from = 0;; from += kRun) {
         me.save(replay(from), h);
@@ -177,8 +178,8 @@ const int last = me.last_tile();
         if (s.C_varies) tiles.C.template fetch<kRun>(me.C_patch(0, me.start + from, kRun));
         if (s.z.data) tiles.z.fetch(me.tile_of(s.z, from));
         tiles.u.fetch(me.tile_of(s.u, from));
-tiles.delta.fetch(me.tile_of(s.delta, from));
-await_copies();
+        tiles.delta.fetch(me.tile_of(s.delta, from));
+        await_copies();
         differentiate(me, tiles, from, grads, channel);
       }
       const auto per_state = [&](int which) {
@@ -201,11 +202,13 @@ template <class T>
 void selective_scan_backward(const Scan<T>& s, const ScanGradients<T>& grads, Executor stream) {
   const Gpu gpu(stream);
   const Edges<T> adjoints = allocate_edges(gpu, s);
-  gpu.launch(measure<T>, tasks_of(s), kWarp, sizeof(Tiles<T>) - (s.z.data ? 0 : sizeof(Tile<T>)), s, grads.y, adjoints);
+  gpu.launch(measure<T>, tasks_of(s), kWarp, sizeof(Tiles<T>) - (s.z.data ? 0 : sizeof(Tile<T>)), s,
+             grads.y, adjoints);
   carry_across(gpu, s, true, grads.last_state, adjoints, grads.initial_state);
   const int64_t unused = s.B_varies && s.C_varies ? 2 * sizeof(Tile<T>) : 0;
   const int64_t blocks = std::min(tasks_of(s), kBackwardWarps * gpu.multiprocessors());
-  gpu.launch(backward<T>, blocks, kWarp, sizeof(BackwardTiles<T>) - unused, s, grads, adjoints.values, gpu.allocate<T>(blocks * kReplayValues));
+  gpu.launch(backward<T>, blocks, kWarp, sizeof(BackwardTiles<T>) - unused, s, grads,
+             adjoints.values, gpu.allocate<T>(blocks * kReplayValues));
 }
 
 template void selective_scan_backward(const Scan<float>&, const ScanGradients<float>&, Executor);

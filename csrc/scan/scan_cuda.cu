@@ -1,297 +1,228 @@
-// A block goes along its channels a tile at a time. A channel's lanes take sixteen steps each: they
-// run them from zero, join the results with shuffles, and run them again from their true starts,
-// with the decays still in registers. The next tile is on its way meanwhile.
+// A channel's lanes run their steps from zero, join the results with shuffles, and run them again
+// from their true starts, with the decays still in registers.
 //
 // If rows and channels cannot fill the card, time is split too, which takes a measuring pass.
-#include "scan/carry_cuda.cuh"
-#include "scan/part_cuda.cuh"
+#include <limits>
 
-#ifndef TOG
-#define TOG 1
-#endif
-#ifndef BLK
-#define BLK 2
-#endif
+#include "scan/carry_cuda.cuh"
+#include "scan/lanes_cuda.cuh"
+
 namespace pipeops {
 namespace {
 
+// A power of two that rounds to zero.
 template <class T>
-constexpr int kThreads = 1024 / sizeof(T);
-constexpr int kResidentBlocks = BLK, kTogether = TOG;
+constexpr T kVanished = std::numeric_limits<T>::min_exponent - std::numeric_limits<T>::digits - 2;
 
-template <class T, int Lanes>
-struct Staged {
-  static constexpr int kChannels = kThreads<T> / Lanes, kSteps = Lanes * kRun,
-                       kStates = kChannels / 2;
-  Tile<T, kChannels, kSteps, kThreads<T>> u, delta, out;  // z comes in where y goes out
-  Tile<T, kStates, kSteps, kThreads<T>> B[2], C[2];       // they take turns
-  struct State {
-    T rate, carried, measured;  // A for powers of two; at the tile's start; the tile's, from zero
-  } states[kPassStates][kChannels];
-};
-
-// Varying promises that B and C both do, which leaves no branch among the states.
-template <class T, int Lanes, bool Varying, bool Measure>
-class Runner {
-  using S = Staged<T, Lanes>;
-  // A warp's channels take turns, so that neighbouring lanes read the same B and C.
-  static constexpr int kApart = kWarp / Lanes;
-
- public:
-  __device__ Runner(const Scan<T>& s, int64_t task)
-      : me(s, task, threadIdx.x / kWarp * kApart + threadIdx.x % kApart),
-        s_(s),
-        staged_(*shared_memory<S>()),
-        slot_(threadIdx.x % kWarp / kApart) {
-    const int64_t tiles = ceil_div(s.u.shape[2], S::kSteps);
-    first_ = tiles * me.segment / s.segments * S::kSteps;
-    end_ = tiles * (me.segment + 1) / s.segments * S::kSteps;
-  }
-
-  // One pass. start(n) gives a state of this thread's channel, and finish(n, state, dt) takes it.
-  template <class Start, class Finish>
-  __device__ __forceinline__ void scan(const View<T, 3>& y, Start start, Finish finish) {
-    __syncthreads();
-    fetch_inputs(first_);
-    fetch_coefficients(0, first_);
-    for (int n = slot_; n < kPassStates; n += Lanes) {
-      const bool exists = me.has_channel() && n < me.states;
-      state(n).rate = exists ? *s_.A.at(me.channel(), me.first_state + n) * kLog2e<T> : T{0};
-      state(n).carried = exists ? start(me.first_state + n) : T{0};
-    }
-    double covered = 0;
-    for (int64_t time = first_; time < end_; time += S::kSteps) covered += cross(time, y);
-    for (int n = slot_; n < me.states && me.has_channel(); n += Lanes)
-      finish(me.first_state + n, state(n).carried, T(covered));
-  }
-
-  Part<T> me;
-
- private:
-  // A lane's steps. `own` is the dt that they cover, and `before` that of the lanes before.
-  struct Steps {
-    Run<T> dt, drive, y;
-    T own, before;
-    T* checkpoint;
-    int kept_states;  // none, unless a chunk starts here
-  };
-
-  __device__ __forceinline__ auto& state(int n) const { return staged_.states[n][me.column]; }
-
-  __device__ __forceinline__ void fetch_inputs(int64_t time) const {
-    staged_.u.fetch(me.series(s_.u, time, S::kSteps));
-    staged_.delta.fetch(me.series(s_.delta, time, S::kSteps));
-  }
-
-  __device__ __forceinline__ void fetch_coefficients(int n, int64_t time) {
-    turn_ ^= 1;
-    if (Varying || s_.B_varies) staged_.B[turn_].fetch(me.B_patch(n, time, S::kSteps));
-    if (!Measure && (Varying || s_.C_varies)) staged_.C[turn_].fetch(me.C_patch(n, time, S::kSteps));
-  }
-
-  // The value of the lane `distance` before this one in its channel, or zero.
-  __device__ __forceinline__ T earlier(T value, int distance) const {
-    const T given = __shfl_up_sync(kWholeWarp, value, distance * kApart);
-    return slot_ >= distance ? given : T{0};
-  }
-
-  template <class Body>
-  __device__ __forceinline__ static void for_each_distance(Body body) {
-    unroll<std::countr_zero(unsigned{Lanes})>([&](auto level) { body(1 << level); });
-  }
-
-  // Takes the states over one tile, and returns the dt that it covers.
-  __device__ __forceinline__ T cross(int64_t time, const View<T, 3>& y) {
-    await_copies();
-    const int64_t own_time = time + slot_ * kRun;
-    const int live = within(me.length - own_time, kRun);
-    Steps steps{me.step_sizes(staged_.delta.run(me.column, slot_), live),
-                staged_.u.run(me.column, slot_)};
-    if (!Measure && s_.D.data && me.first_state == 0) {
-      const T skip = me.of_channel(s_.D);
-      unroll<kRun>([&](auto t) { steps.y.values[t] = skip * steps.drive.values[t]; });
-    }
-    unroll<kRun>([&](auto t) { steps.drive.values[t] *= steps.dt.values[t]; });
-    T so_far = steps.own = steps.dt.sum();
-    for_each_distance([&](int distance) { so_far += earlier(so_far, distance); });
-    steps.before = earlier(so_far, 1);
-    if (!Measure && s_.checkpoints.data && own_time % kChunk == 0 && own_time < s_.u.shape[2] &&
-        me.has_channel()) {
-      steps.checkpoint = s_.checkpoints.at(me.row, own_time / kChunk, me.first_state, me.channel());
-      steps.kept_states = me.states;
-    }
-    const int64_t next = time + S::kSteps;
-#pragma unroll 1
-    for (int first = 0; first < me.states; first += S::kStates) {
-      // The inputs are fetched last, and have until the second stage's end to arrive.
-      first == 0 ? __syncthreads() : first == S::kStates ? await_copies<1>() : await_copies();
-      const int turn = turn_, beyond = first + S::kStates;
-      if (beyond < me.states || next < end_)
-        fetch_coefficients(beyond < me.states ? beyond : 0, beyond < me.states ? time : next);
-      close_copies();
-      if (first == 0 && next < end_) fetch_inputs(next);
-      if (first == 0 && !Measure && s_.z.data) staged_.out.fetch(me.series(s_.z, time, S::kSteps));
-      close_copies();
-#pragma unroll 1
-      for (int n = first; n < (beyond < me.states ? beyond : me.states); n += kTogether)
-        take_states(n, turn, steps);
-    }
-    if constexpr (Measure) {
-      __syncthreads();
-    } else {
-      Run<T>& out = staged_.out.run(me.column, slot_);
-      if (s_.z.data) {
-        await_copies();
-        steps.y = gated(steps.y, out);
-      }
-      out = only_first(live, steps.y);
-      staged_.out.store(me.series(y, time, S::kSteps), me.first_state > 0);
-    }
-    const T covered = __shfl_sync(kWholeWarp, so_far, threadIdx.x % kApart + kWarp - kApart, kWarp);
-    for (int n = slot_; n < me.states; n += Lanes) {
-      auto& each = state(n);
-      each.carried = Stretch<T>{each.rate * kLn2<T> * covered, each.measured}(each.carried);
-    }
-    return covered;
-  }
-
-  template <class Coefficients>
-  __device__ __forceinline__ Run<T> over_steps(Coefficients& tile, const View<const T, 4>& tensor,
-                                               bool varies, int n) const {
-    if (Varying || varies) return tile.run(unsigned(n) % S::kStates, slot_);
-    const bool exists = me.has_channel() && n < me.states;
-    return repeated(exists ? *tensor.at(0, me.channel(), me.first_state + n) : T{0});
-  }
-
-  // The hardware's exp2 is enough: its error compounds only within a tile.
-  __device__ __forceinline__ void take_states(int first, int turn, Steps& steps) const {
-    Run<T> decays[kTogether], inputs[kTogether];
-    T factors[kTogether], offsets[kTogether] = {};
-    unroll<kTogether>([&](auto i) {
-      inputs[i] = over_steps(staged_.B[turn], s_.B, s_.B_varies, first + i);
-    });
-    unroll<kTogether>([&](auto i) {
-      const T rate = state(first + i).rate;
-      unroll<kRun>([&](auto t) {
-        decays[i].values[t] = quick_exp2(steps.dt.values[t] * rate);
-        inputs[i].values[t] *= steps.drive.values[t];
-        offsets[i] = t == 0 ? inputs[i].values[t] : decays[i].values[t] * offsets[i] + inputs[i].values[t];
-      });
-      factors[i] = quick_exp2(steps.own * rate);
-    });
-    for_each_distance([&](int distance) {
-      unroll<kTogether>([&](auto i) {
-        const T offset = __shfl_up_sync(kWholeWarp, offsets[i], distance * kApart);
-        if (slot_ >= distance) offsets[i] += factors[i] * offset;
-        // A factor that is wrong for reaching before the first lane is not used again.
-        if (2 * distance < Lanes) factors[i] *= __shfl_up_sync(kWholeWarp, factors[i], distance * kApart);
-      });
-    });
-    unroll<kTogether>([&](auto i) {
-      auto& each = state(first + i);
-      if (slot_ == Lanes - 1) each.measured = offsets[i];
-      if constexpr (!Measure) {
-        T h = quick_exp2(steps.before * each.rate) * each.carried + earlier(offsets[i], 1);
-        if (first + i < steps.kept_states) *steps.checkpoint = h;
-        steps.checkpoint += s_.checkpoints.stride[2];
-        const Run<T> c = over_steps(staged_.C[turn], s_.C, s_.C_varies, first + i);
-        unroll<kRun>([&](auto t) {
-          h = decays[i].values[t] * h + inputs[i].values[t];
-          steps.y.values[t] += c.values[t] * h;
+// It goes from the segment's end, so that each term decays over the dt covered so far.
+template <class S, class T>
+__global__ void __launch_bounds__(S::kThreads, S::kResidentBlocks)
+    measure(const __grid_constant__ Scan<T> s, const __grid_constant__ Edges<T> edges) {
+  constexpr int kSteps = S::kSteps;
+  for_each_task(tasks_of(s), [&](int64_t task) {
+    Lane<S> me(s, task);
+    T* const totals = me.staged.out.values + threadIdx.x;
+    me.for_each_pass([&] {
+      me.template begin_pass<false>(me.end - kSteps);
+      for (int n = 0; n < me.states; ++n) totals[n * S::kThreads] = 0;
+      double covered = 0;
+      for (int64_t time = me.end - kSteps; time >= me.first; time -= kSteps) {
+        Run<T> dt, drive, wait;
+        me.read(time, dt, drive);
+        const auto tile = me.template sum_over_channel<true>(dt.sum());
+        T so_far = T(covered) + tile.others, least_wait = so_far;
+        covered += tile.all;
+        unroll<kRun>([&](auto back) {
+          constexpr int t = kRun - 1 - decltype(back)::value;
+          wait.values[t] = so_far;
+          least_wait = std::fmin(least_wait, so_far);
+          so_far += dt.values[t];
+          drive.values[t] *= dt.values[t];
+        });
+        const T nothing = 0 * drive.sum();
+        me.template for_each_state<false>(time, time - kSteps, [&](int n, auto B, auto) {
+          const Run<T> b = B();
+          const T rate = me.state(n).rate;
+          T total = 0;
+          if (rate < 0 && rate * least_wait < kVanished<T>) {
+            // Every factor is zero, and all that is left to carry is a NaN.
+            total = nothing * b.sum();
+          } else {
+            unroll<kRun>([&](auto t) {
+              total += quick_exp2(rate * wait.values[t]) * (b.values[t] * drive.values[t]);
+            });
+          }
+          totals[n * S::kThreads] += total;
         });
       }
+      const bool writes = me.has_channel() && me.slot == 0;
+      for (int n = 0; n < me.states; ++n) {
+        const T total = me.template sum_over_channel<true>(totals[n * S::kThreads]).all;
+        if (writes)
+          *edges.values.at(me.row, me.segment + 1, me.first_state + n, me.channel()) = total;
+      }
+      if (writes)
+        edges.elapsed[(me.row * s.segments + me.segment) * s.dim() + me.channel()] = covered;
     });
+  });
+}
+
+// Takes the states over the tile at `time`. The hardware's exp2 is enough: its error compounds only
+// within a tile.
+template <class S, class T>
+__device__ __forceinline__ void cross(Lane<S>& me, int64_t time, const View<T, 3>& y) {
+  constexpr int kSteps = S::kSteps;
+  const Scan<T>& s = me.s;
+  Run<T> dt, drive, out{};
+  me.read(time, dt, drive);
+  if (s.D.data && me.first_state == 0) {
+    const T skip = me.of_channel(s.D);
+    unroll<kRun>([&](auto t) { out.values[t] = skip * drive.values[t]; });
   }
+  unroll<kRun>([&](auto t) { drive.values[t] *= dt.values[t]; });
+  const T own = dt.sum();
+  const auto covered = me.template sum_over_channel<false>(own);
+  const int64_t own_time = time + me.slot * kRun;
+  const bool keeps =
+      s.checkpoints.data && own_time % kChunk == 0 && own_time < s.u.shape[2] && me.has_channel();
+  T* checkpoint =
+      keeps ? s.checkpoints.at(me.row, own_time / kChunk, me.first_state, me.channel()) : nullptr;
 
-  const Scan<T>& s_;
-  S& staged_;
-  const int slot_;
-  int turn_ = 0;
-  int64_t first_, end_;
-};
-
-template <class T, int Lanes, bool Varying>
-__global__ void __launch_bounds__(kThreads<T>, kResidentBlocks)
-    measure(const __grid_constant__ Scan<T> s, const __grid_constant__ Edges<T> edges) {
-  for_each_task(tasks_of(s), [&](int64_t task) {
-    Runner<T, Lanes, Varying, true> runner(s, task);
-    const Part<T>& me = runner.me;
-    runner.me.for_each_pass([&] {
-      runner.scan({}, [](int64_t) { return T{0}; }, [&](int64_t n, T state, T covered) {
-        *edges.values.at(me.row, me.segment + 1, n, me.channel()) = state;
-        if (n == 0) edges.elapsed[(me.row * s.segments + me.segment) * s.dim() + me.channel()] = covered;
-      });
+  me.template for_each_state<true>(time, time + kSteps, [&](int n, auto B, auto C) {
+    auto& state = me.state(n);
+    Run<T> decays, inputs = B();
+    // Left to itself, the compiler fuses the other product, which doubles the chain.
+    T offset = 0;
+    unroll<kRun>([&](auto t) {
+      decays.values[t] = quick_exp2(dt.values[t] * state.rate);
+      inputs.values[t] *= drive.values[t];
+      offset = t == 0 ? inputs.values[t] : std::fma(decays.values[t], offset, inputs.values[t]);
     });
+    T factor = quick_exp2(own * state.rate),
+      start = quick_exp2(covered.others * state.rate) * state.carried;
+    const Run<T> c = C();
+    me.for_each_distance([&](int distance) {
+      const T before = me.from_before(offset, distance);
+      if (me.slot >= distance) offset += factor * before;
+      // A factor that is wrong for reaching before the first lane is not used again.
+      if (2 * distance < S::kLanes) factor *= me.from_before(factor, distance);
+    });
+    const T before = me.from_before(offset, 1);
+    if (me.slot > 0) start += before;
+    T h = start;
+    unroll<kRun>([&](auto t) {
+      h = std::fma(decays.values[t], h, inputs.values[t]);
+      out.values[t] += c.values[t] * h;
+    });
+    if (me.slot == S::kLanes - 1) state.measured = offset;
+    if (keeps) *checkpoint = start, checkpoint += s.checkpoints.stride[2];
+  });
+
+  Run<T>& staged = me.staged.out.run(me.column, me.slot);
+  if (s.z.data) {
+    await_copies();
+    out = gated(out, staged);
+  }
+  staged = only_first(me.live_steps(time), out);
+  me.staged.out.store(me.series(y, time, kSteps), me.first_state > 0);
+  me.for_each_own_state([&](int n) {
+    auto& state = me.state(n);
+    state.carried = Stretch<T>{state.rate * kLn2<T> * covered.all, state.measured}(state.carried);
   });
 }
 
 // `edges` has no data if there is one segment.
-template <class T, int Lanes, bool Varying>
-__global__ void __launch_bounds__(kThreads<T>, kResidentBlocks)
+template <class S, class T>
+__global__ void __launch_bounds__(S::kThreads, S::kResidentBlocks)
     forward(const __grid_constant__ Scan<T> s, const __grid_constant__ View<T, 4> edges,
             const __grid_constant__ View<T, 3> y, const __grid_constant__ View<T, 3> last_state) {
   for_each_task(tasks_of(s), [&](int64_t task) {
-    Runner<T, Lanes, Varying, false> runner(s, task);
-    const Part<T>& me = runner.me;
-    const auto start = [&](int64_t n) {
-      return edges.data             ? *edges.at(me.row, me.segment, n, me.channel())
-             : s.initial_state.data ? *s.initial_state.at(me.row, me.channel(), n)
-                                    : T{0};
-    };
-    runner.me.for_each_pass([&] {
-      runner.scan(y, start, [&](int64_t n, T state, T) {
-        if (!edges.data) *last_state.at(me.row, me.channel(), n) = state;
+    Lane<S> me(s, task);
+    me.for_each_pass([&] {
+      me.template begin_pass<true>(me.first);
+      me.for_each_own_state([&](int n) {
+        const int64_t state = me.first_state + n;
+        me.state(n).carried = !me.has_channel() ? T{0}
+                              : edges.data      ? *edges.at(me.row, me.segment, state, me.channel())
+                              : s.initial_state.data
+                                  ? *s.initial_state.at(me.row, me.channel(), state)
+                                  : T{0};
+      });
+      for (int64_t time = me.first; time < me.end; time += S::kSteps) cross(me, time, y);
+      if (edges.data || !me.has_channel()) return;
+      me.for_each_own_state([&](int n) {
+        *last_state.at(me.row, me.channel(), me.first_state + n) = me.state(n).carried;
       });
     });
   });
 }
 
-// The scan, cut up for this many lanes to a channel.
-template <int Lanes, class T>
-Scan<T> in_parts(Scan<T> s) {
-  s.part_channels = Staged<T, Lanes>::kChannels;
-  s.segments = 1;
-  return s;
-}
+// A way to cut up the scan, and roughly its time.
+template <class T>
+struct Cut {
+  double time;
+  Scan<T> scan;
+  void (*launch)(const Gpu&, const Scan<T>&, View<T, 3>, View<T, 3>);
+};
 
-template <int Lanes, bool Varying, class T>
-void launch_scan(const Gpu& gpu, Scan<T> s, View<T, 3> y, View<T, 3> last_state) {
-  using S = Staged<T, Lanes>;
-  s = in_parts<Lanes>(s);
-  if (tasks_of(s) == 0) return;
+template <class S, class T>
+void launch(const Gpu& gpu, const Scan<T>& s, View<T, 3> y, View<T, 3> last_state) {
+  constexpr int kBytes = sizeof(typename S::Staged);
   Edges<T> edges{};
-  const int64_t ways = std::min(kResidentBlocks * gpu.multiprocessors() / tasks_of(s),
-                                ceil_div(s.u.shape[2], S::kSteps));
-  if (ways >= 4) {
-    s.segments = ways;
+  if (s.segments > 1) {
     edges = allocate_edges(gpu, s);
-    gpu.launch(measure<T, Lanes, Varying>, tasks_of(s), kThreads<T>, sizeof(S), s, edges);
+    gpu.launch(measure<S, T>, tasks_of(s), S::kThreads, kBytes, s, edges);
     carry_across(gpu, s, false, s.initial_state, edges, last_state);
   }
-  gpu.launch(forward<T, Lanes, Varying>, tasks_of(s), kThreads<T>, sizeof(S), s, edges.values, y, last_state);
+  gpu.launch(forward<S, T>, tasks_of(s), S::kThreads, kBytes, s, edges.values, y, last_state);
+}
+
+// Few lanes to a channel spend least on shuffles and on B and C. Many fill the card with fewer
+// channels, and leave fewer idle in a small group. Times are in tiles, as measured on an H100.
+template <class S, class T>
+Cut<T> cut(const Gpu& gpu, Scan<T> s) {
+  s.part_channels = S::kChannels;
+  s.segments = 1;
+  const int64_t tasks = tasks_of(s), tiles = ceil_div(s.u.shape[2], S::kSteps);
+  const auto time = [&](int64_t segments) {
+    // A block that has a multiprocessor to itself runs less than twice as fast.
+    const double sharing =
+        std::max(ceil_div(tasks * segments, gpu.multiprocessors()) * 2. / S::kResidentBlocks, 1.4);
+    const double passes = sharing * ceil_div(tiles, segments) * (1 + S::kLanes / 96.);
+    return segments > 1 ? 1.6 * passes + 3 : passes;
+  };
+  const int64_t ways =
+      std::clamp<int64_t>(S::kResidentBlocks * gpu.multiprocessors() / tasks, 1, tiles);
+  if (time(ways) < time(1)) s.segments = ways;
+  const bool fits = int64_t{sizeof(typename S::Staged)} <= gpu.shared_limit();
+  return {fits ? time(s.segments) : INFINITY, s, launch<S, T>};
+}
+
+template <class T>
+Cut<T> best_cut(const Gpu& gpu, const Scan<T>& s) {
+  using General = Shape<T, 8, 1024 / sizeof(T), 32 / sizeof(T), false>;
+  static_assert(sizeof(typename General::Staged) <= kLeastSharedBytes);
+  // Only the common case has variants, to keep the build short.
+  if constexpr (sizeof(T) == 4) {
+    if (s.B_varies && s.C_varies) {
+      const Cut<T> best = std::ranges::min(
+          {cut<Shape<T, 8, 256, 16, true>>(gpu, s), cut<Shape<T, 16, 256, 8, true>>(gpu, s),
+           cut<Shape<T, 32, 512, 8, true>>(gpu, s)},
+          {}, &Cut<T>::time);
+      if (std::isfinite(best.time)) return best;
+    }
+  }
+  return cut<General>(gpu, s);
 }
 
 }  // namespace
 
-// Few lanes to a channel spend least on shuffles and on B and C. Many fill the card with fewer
-// channels, and leave fewer idle in a small group.
 template <class T>
 void selective_scan(const Scan<T>& s, View<T, 3> y, View<T, 3> last_state, Executor stream) {
+  if (tasks_of(s) == 0) return;
   const Gpu gpu(stream);
-#ifdef LANES
-  if constexpr (sizeof(T) == 4) return launch_scan<LANES, true>(gpu, s, y, last_state);
-#else
-  if constexpr (sizeof(T) == 4) {
-    if (s.B_varies && s.C_varies) {
-    const int64_t enough = gpu.multiprocessors(), length = s.u.shape[2];
-    const bool would_split = 2 * tasks_of(in_parts<32>(s)) <= enough && s.shared > 16;
-    const bool eight = length <= 128 || would_split || (s.shared > 16 && tasks_of(in_parts<8>(s)) >= 2 * enough);
-    const bool sixteen = length <= 256 || sizeof(Staged<T, 32>) > size_t(gpu.shared_limit()) || (s.shared > 8 && tasks_of(in_parts<16>(s)) >= 2 * enough);
-    return (eight ? launch_scan<8, true, T> : sixteen ? launch_scan<16, true, T> : launch_scan<32, true, T>)(gpu, s, y, last_state);
-    }
-  }
-  launch_scan<8, false>(gpu, s, y, last_state);
-#endif
+  const Cut<T> best = best_cut(gpu, s);
+  best.launch(gpu, best.scan, y, last_state);
 }
 
 template void selective_scan(const Scan<float>&, View<float, 3>, View<float, 3>, Executor);

@@ -12,7 +12,9 @@ constexpr int kRun = 16, kPaddedRun = kRun + 4;
 template <class T>
 using Run = Pack<T, kRun>;
 
-constexpr int within(int64_t count, int most) { return count < 0 ? 0 : count < most ? count : most; }
+constexpr int within(int64_t count, int most) {
+  return count < 0 ? 0 : count < most ? count : most;
+}
 
 // Where a tile lies in a tensor, and how much of it exists.
 template <class T>
@@ -42,17 +44,17 @@ struct alignas(16) Tile {
   // Starts to fill the first rows, with zeros beyond the patch. See await_copies().
   template <int Count = Rows, class U>
   __device__ __forceinline__ void fetch(const Patch<U>& patch) {
-    for_each_piece<Count>(patch, [](auto* here, auto* there, bool inside) {
-      start_copy(here, there, inside);
-    });
+    for_each_piece<Count>(
+        patch, [](auto* here, auto* there, bool inside) { start_copy(here, there, inside); });
   }
 
   // It has a barrier at each end.
   __device__ __forceinline__ void store(const Patch<T>& patch, bool add = false) {
     __syncthreads();
     if (add) {
-      for_each_element<Rows>(patch, [](auto* here, auto* there, bool inside) {
-        if (inside) *there += *here;
+      // Nothing else adds here, but an atomic addition does not wait for memory.
+      for_each_piece<Rows>(patch, [](auto* here, auto* there, bool inside) {
+        if (inside) add_atomically(there, *here);
       });
     } else {
       for_each_piece<Rows>(patch, [](auto* here, auto* there, bool inside) {
@@ -72,31 +74,16 @@ struct alignas(16) Tile {
   // Threads lie side by side in the tensor's memory, with 16 bytes each if alignment allows.
   template <int Count, class U, class Body>
   __device__ __forceinline__ void for_each_piece(const Patch<U>& patch, Body body) {
-    if (patch.rows < Count || patch.columns < Columns) {
-      for_each_element<Count>(patch, body);
-    } else if (patch.column_stride != 1) {
+    if (patch.column_stride != 1) {
       cover<Count, 1, false>(patch, body);
-    } else if (is_aligned(patch.data) && patch.row_stride % kPacked<T> == 0) {
+    } else if (is_aligned(patch.data) && (patch.row_stride | patch.columns) % kPacked<T> == 0) {
       cover<Count, kPacked<T>, true>(patch, body);
     } else {
       cover<Count, 1, true>(patch, body);
     }
   }
 
-  template <int Count, class U, class Body>
-  __device__ __forceinline__ void for_each_element(const Patch<U>& patch, Body body) {
-    const bool along_rows = patch.column_stride == 1;
-#pragma unroll 1
-    for (unsigned i = fresh_thread_index(); i < Count * Columns; i += Threads) {
-      const int row = along_rows ? i / Columns : i % Count,
-                column = along_rows ? i % Columns : i / Count;
-      body(piece<1>(values + offset(row, column)),
-           piece<1>(patch.data + row * patch.row_stride + column * patch.column_stride),
-           row < patch.rows && column < patch.columns);
-    }
-  }
-
-  // A patch that fills the tile, a rectangle at a time.
+  // The block covers a rectangle at a time.
   template <int Count, int Width, bool AlongRows, class U, class Body>
   __device__ __forceinline__ void cover(const Patch<U>& patch, Body body) {
     constexpr int kAcross = AlongRows ? std::min(Threads, Columns / Width) : Threads / Count,
@@ -108,9 +95,11 @@ struct alignas(16) Tile {
     T* const here = values + offset(row, column);
     U* line = patch.data + row * patch.row_stride + column * column_stride;
     unroll<Count / kDown>([&](auto i) {
+      const int left = i * kDown < patch.rows - int(row) ? patch.columns - int(column) : 0;
       U* there = line;
       unroll<Columns / Width / kAcross>([&](auto j) {
-        body(piece<Width>(here + offset(i * kDown, j * kAcross * Width)), piece<Width>(there), true);
+        body(piece<Width>(here + offset(i * kDown, j * kAcross * Width)), piece<Width>(there),
+             j * kAcross * Width < left);
         there += kAcross * Width * column_stride;
       });
       line += kDown * patch.row_stride;

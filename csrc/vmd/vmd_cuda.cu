@@ -99,7 +99,8 @@ class Bins {
         if (!first_sweep) modes.read(round + k, mode);
         const T sum = sum_and_deal(update(mode, scratch.aims[k]));
         modes.write(round + k, mode);
-        if (threadIdx.x % kWarp < 4) scratch.sums[threadIdx.x / kWarp][k].values[threadIdx.x % 4] = sum;
+        if (threadIdx.x % kWarp < 4)
+          scratch.sums[threadIdx.x / kWarp][k].values[threadIdx.x % 4] = sum;
       }
       __syncthreads();
       if (const int k = threadIdx.x; k < count) {
@@ -213,7 +214,7 @@ struct Tiled {
 
 template <class T>
 __global__ void __launch_bounds__(kTileThreads)
- sweep_tiles(const __grid_constant__ Sweeps<T> s, Tiled<T> state, bool first_sweep) {
+    sweep_tiles(const __grid_constant__ Sweeps<T> s, Tiled<T> state, bool first_sweep) {
   for_each_task(s.modes.shape[0] * state.tiles, [&](int64_t task) {
     const int64_t signal = task / state.tiles, tile = task % state.tiles;
     if (state.stopped[signal]) return;
@@ -273,13 +274,14 @@ void vmd_sweeps(const Sweeps<T>& s, Executor stream) {
     return gpu.launch(on_chip ? resident<T, true> : resident<T, false>, signals, threads,
                       on_chip ? with_modes : fixed, s);
   }
-   const int64_t tiles = ceil_div(s.length(), kTileThreads * kBinsEach), bins = signals * s.length();
+  const int64_t tiles = ceil_div(s.length(), kTileThreads * kBinsEach), bins = signals * s.length();
   const Tiled<T> state{tiles, gpu.allocate<T>(bins), gpu.allocate<T>(s.tau != 0 ? bins : 0),
                        gpu.allocate<ModeSums>(signals * s.count() * tiles),
                        gpu.allocate<int>(signals)};
   gpu.zero(state.stopped, signals);
   for (int64_t sweep = 0; sweep < s.max_sweeps; ++sweep) {
-    gpu.launch(sweep_tiles<T>, signals * tiles, kTileThreads, sizeof(Scratch<T>), s, state, sweep == 0);
+    gpu.launch(sweep_tiles<T>, signals * tiles, kTileThreads, sizeof(Scratch<T>), s, state,
+               sweep == 0);
     gpu.launch(conclude<T>, signals, kMostThreads, sizeof(Flags), s, state, sweep + 1);
   }
 }

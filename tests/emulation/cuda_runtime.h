@@ -35,7 +35,7 @@ enum cudaError_t { cudaSuccess, kBadLaunch, kDivergence, kSharedOverrun };
 enum cudaDeviceAttr {
   cudaDevAttrMultiProcessorCount = 3,
   cudaDevAttrMaxGridDimX = 23,
-  cudaDevAttrMaxSharedMemoryPerBlockOptin = 99 * 1024
+  cudaDevAttrMaxSharedMemoryPerBlockOptin = 227 * 1024
 };
 enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
 struct cudaFuncAttributes {};

@@ -55,7 +55,13 @@ def _poisoned_outputs():
 
 @every_sample
 @pytest.mark.parametrize(
-    "dtype", [torch.float64, torch.float32, torch.float16, torch.bfloat16], ids=str
+    "dtype",
+    [
+        torch.float64,
+        torch.float32,
+        *(pytest.param(each, marks=pytest.mark.heavy) for each in (torch.float16, torch.bfloat16)),
+    ],
+    ids=str,
 )
 def test_values_and_gradients(backend, sample, dtype):
     tolerance = {torch.float64: 1e-10, torch.float32: sample.tolerance32}.get(dtype, 1e-2)

@@ -106,6 +106,13 @@ def test_a_wavelet_far_wider_than_the_signal_costs_no_more(kernels, padding):
     assert_near(cwt(x, [1e-12], padding=padding)[0], wanted, 1e-6)
 
 
+@pytest.mark.parametrize("padding", ["zeros", "reflect"])
+def test_a_wavelet_with_no_band_on_a_long_signal(kernels, padding):
+    x, settings = torch.randn(4500).double(), {"frequencies": [2e-4, 1e-5], "padding": padding}
+    assert_matches_reference(lambda x: cwt(x, hop=3, **settings), [x], 1e-10, 0.1 * x.norm())
+    assert_matches_reference(lambda x: scalogram(x, width=2, **settings), [x], 1e-10, 1e-3)
+
+
 @pytest.mark.heavy
 @given(
     length=st.integers(1, 6000),

@@ -121,8 +121,8 @@ def test_the_output_keeps_the_memory_order(backend):
 @given(
     length=st.integers(1, 900),
     width=st.sampled_from([1, 3, 4, 8, 9, 16, 24, 32, 45, 64]),
-    groups=st.integers(1, 3),
-    count=st.integers(1, 5),
+    groups=st.sampled_from([1, 2, 3, 11]),
+    count=st.sampled_from([1, 2, 3, 4, 5, 9]),
     geometry=st.tuples(st.sampled_from([1, 2, 5, 40]), st.integers(0, 6), st.integers(1, 4)),
     scale=st.sampled_from([1.0, 1.0, 0.3, 2.0]),
     spread=st.sampled_from([0, 0.5, 5, 300, 1e5]),

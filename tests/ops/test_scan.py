@@ -180,6 +180,34 @@ def test_one_long_record_is_split_in_time(kernels, threads):
         )
 
 
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    "shape",
+    [(3, 64, 100), (3, 16, 256), (3, 8, 1000), (1, 5, 9001), (1, 40, 6000), (9, 24, 777)],
+    ids=str,
+)
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_shapes_that_a_gpu_cuts_up_differently_in_float32(kernels, shape, channels_last):
+    def series(channels, count):
+        values = torch.randn(count, shape[0], channels, shape[2])
+        return values.mT.contiguous().mT if channels_last else values
+
+    def call(u, delta, z, B, C, A):
+        lengths = [shape[2] - 5 * row for row in range(shape[0])]
+        return selective_scan(u, delta - 2, A, B, C, None, z, None, True, True, lengths=lengths)
+
+    inputs = [*series(shape[1], 3), *series(21, 2), -torch.rand(shape[1], 21).pow(4)]
+    assert_matches_reference(call, inputs, 1e-5)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("spoilt", ["u", "B"])
+def test_nan_outlasts_any_decay(backend, spoilt):
+    inputs = {name: torch.rand(1, 2, 20_000) for name in ("u", "delta", "B", "C")}
+    inputs[spoilt][..., 3] = torch.nan
+    assert selective_scan(**inputs, A=-torch.ones(2, 2))[..., 3:].isnan().all()
+
+
 def test_memory_holds_no_state_for_each_step():
     u, delta = torch.rand(2, 1, 64, 10_000)
     inputs = [u, delta, -torch.rand(64, 256), torch.randn(64, 256), torch.randn(64, 256)]

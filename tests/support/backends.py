@@ -85,6 +85,12 @@ def _scan_by_doubling(self, inputs):
     ]
 
 
+def _reduce_by_scanning(self, inputs):
+    """Likewise for a reduction of several tensors along their only axis."""
+    scanned = _scan_by_doubling(self, inputs)
+    return [self.to_tensor(each.handle.data[-1], each.dtype) for each in scanned]
+
+
 def _prepare_gpu_backend(name, patch):
     if name == "triton" and not _gpu.HAS_TRITON:
         pytest.skip("Triton is not installed")
@@ -98,9 +104,12 @@ def _prepare_gpu_backend(name, patch):
         return
     if name == "triton":
         patch.setattr("triton.runtime.interpreter.ScanOps.generic_scan", _scan_by_doubling)
+        patch.setattr("triton.runtime.interpreter.ReduceOps.generic_reduce", _reduce_by_scanning)
         patch.setattr("support.samples.lean", True)
         # The interpreter's time goes by the number of programs, whatever their size.
         patch.setattr(import_module("pipeops.ops.cwt.triton_kernels"), "_THREADS", 1 << 14)
+        patch.setattr(import_module("pipeops.ops.deform.triton_kernels"), "_THREADS", 512)
+        patch.setattr(import_module("pipeops.ops.vmd.triton_kernels"), "_BINS", 1024)
     elif (sys.platform, platform.machine()) != ("linux", "x86_64"):
         pytest.skip("the CUDA emulation needs x86-64 Linux")
     else:

@@ -9,7 +9,7 @@ import torch
 
 import pipeops
 
-# Set while Triton's interpreter runs, which takes 0.1 s for each channel and chunk of a scan.
+# Set while Triton's interpreter runs, which takes a tenth of a second for each program.
 lean = False
 
 
@@ -108,6 +108,7 @@ SAMPLES = [
     _deform("deform", 32, 2, 3, traced=True, padding=1),
     _deform("deform-wide", 75, 1, 4, stride=3, padding=5, dilation=3, offset_scale=0.7),
     _deform("deform-seven-channels", 7, 7, 1, padding=0),
+    _deform("deform-many-taps", 8, 2, 11, stride=2, padding=5),
     _deform("deform-far", 6, 2, 3, spread=3000.0, padding=1),
     _scan("scan", (24, 2), 16, "shared", "shared", traced=True),
     _scan("scan-bare", (7, 3), 5, "shared", "constant", extras=False),

@@ -19,9 +19,14 @@ def launch(kernel: Any, programs: int, *arguments: Any, **constants: Any) -> Non
         kernel[(programs,)](*arguments, **constants)
 
 
+def ceil_div(count: int, each: int) -> int:
+    """``triton.cdiv`` takes microseconds, which add up before a small launch."""
+    return -(-count // each)
+
+
 def block_size(count: int, most: int, least: int = 1) -> int:
     """The power of two that covers ``count``, within the limits."""
-    return min(max(triton.next_power_of_2(count), least), most)
+    return min(max(1 << max(count - 1, 0).bit_length(), least), most)
 
 
 @triton.jit

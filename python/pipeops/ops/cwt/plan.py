@@ -84,7 +84,9 @@ class _Planner:
         if not whole and (laps > MOST_LAPS or self.backend == "triton backward"):
             return math.inf
         each_point = 2 + min(laps, MOST_LAPS)
-        return _GROUP_COST * size + each_point * sum(count * points[halvings] for halvings, count in counts.items())
+        return _GROUP_COST * size + each_point * sum(
+            count * points[halvings] for halvings, count in counts.items()
+        )
 
     def layouts(self, rows: Sequence[_Row]) -> Iterator[_Layout]:
         """The ways to cut a signal into blocks for these filters."""

@@ -61,7 +61,9 @@ def _cached_plan(
     )
 
 
-def _prepare(x: Tensor, frequencies: Sequence[float], *settings: Any, backward: bool = False) -> tuple[Any, Tensor]:
+def _prepare(
+    x: Tensor, frequencies: Sequence[float], *settings: Any, backward: bool = False
+) -> tuple[Any, Tensor]:
     """The plan as its back end takes it, and ``x`` as (signals, time) in the kernels' type."""
     _checks.real_tensor("x", x)
     _checks.time_axis("x", x)
@@ -118,7 +120,9 @@ def _cwt_backward(
     hop: int,
 ) -> Tensor:
     grad_x = with_huge_pages(_empty_cwt_gradient(grad, _checks.integer("length", length)))
-    plan, signals = _prepare(grad_x, frequencies, sample_rate, omega0, norm, padding, hop, None, backward=True)
+    plan, signals = _prepare(
+        grad_x, frequencies, sample_rate, omega0, norm, padding, hop, None, backward=True
+    )
     shape = (*grad_x.shape[:-1], len(frequencies), -(-length // hop))
     _checks.gradient(grad, shape, signals.dtype.to_complex(), grad_x)
     run("filter_bank_backward", signals, plan, _by_signal(grad.contiguous()), hop, signals)
@@ -154,7 +158,9 @@ def _scalogram_backward(
     padding: str,
     width: int,
 ) -> Tensor:
-    plan, signals = _prepare(x, frequencies, sample_rate, omega0, norm, padding, 1, width, backward=True)
+    plan, signals = _prepare(
+        x, frequencies, sample_rate, omega0, norm, padding, 1, width, backward=True
+    )
     _checks.gradient(grad, (*x.shape[:-1], len(frequencies), width), signals.dtype, x)
     grad_x = with_huge_pages(signals.new_empty(x.shape))
     rows = _by_signal(grad.contiguous())

@@ -92,7 +92,19 @@ def _root(roots: tl.tensor, power: tl.tensor, points: tl.tensor) -> tl.tensor:
 
 
 # Each variant takes seconds to compile, so there are few.
-@triton.jit(do_not_specialize=["count", "transforms", "phase_bits", "laps", "blocks", "margin", "step", "rows", "columns"])
+@triton.jit(
+    do_not_specialize=[
+        "count",
+        "transforms",
+        "phase_bits",
+        "laps",
+        "blocks",
+        "margin",
+        "step",
+        "rows",
+        "columns",
+    ]
+)
 def synthesise(
     spectra: tl.tensor,
     filters: tl.tensor,
@@ -139,7 +151,10 @@ def synthesise(
         for i in tl.static_range(16):
             k = lap + place + 16 * i
             given = load_pairs(spectrum[:, None], (first + k) & (size - 1), k < bins)
-            response = tl.load(real + lap + 16 * i, k < bins, 0), tl.load(real + bins + lap + 16 * i, k < bins, 0)
+            response = (
+                tl.load(real + lap + 16 * i, k < bins, 0),
+                tl.load(real + bins + lap + 16 * i, k < bins, 0),
+            )
             if ONE_LAP:
                 added += (times(given, response),)
             else:

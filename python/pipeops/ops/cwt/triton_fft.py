@@ -25,11 +25,17 @@ def multiply_add(a: tl.tensor, b: tl.tensor, c: tl.tensor) -> tl.tensor:
 def _rotated(value: tl.tensor, SIXTEENTHS: tl.constexpr) -> tl.tensor:
     re, im = value
     if SIXTEENTHS % 4 == 1:
-        re, im = re * 0.9238795325112868 - im * 0.3826834323650898, re * 0.3826834323650898 + im * 0.9238795325112868
+        re, im = (
+            re * 0.9238795325112868 - im * 0.3826834323650898,
+            re * 0.3826834323650898 + im * 0.9238795325112868,
+        )
     if SIXTEENTHS % 4 == 2:
         re, im = (re - im) * 0.7071067811865476, (re + im) * 0.7071067811865476
     if SIXTEENTHS % 4 == 3:
-        re, im = re * 0.3826834323650898 - im * 0.9238795325112868, re * 0.9238795325112868 + im * 0.3826834323650898
+        re, im = (
+            re * 0.3826834323650898 - im * 0.9238795325112868,
+            re * 0.9238795325112868 + im * 0.3826834323650898,
+        )
     if SIXTEENTHS >= 4:
         re, im = -im, re
     return re, im

@@ -11,13 +11,12 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 import torch
-import triton
 import triton.language as tl
 from torch import Tensor
 
 from pipeops.ops._cache import SizedCache
 from pipeops.ops._gpu import protected
-from pipeops.ops._triton import block_size, launch
+from pipeops.ops._triton import block_size, ceil_div, launch
 from pipeops.ops.cwt import triton_bands, triton_pooling
 from pipeops.ops.cwt.plan import MOST_LAPS, SMALLEST_FFT, Bank, Plan, laps_of
 from pipeops.ops.cwt.pooling import EDGE_REACH
@@ -25,7 +24,7 @@ from pipeops.ops.cwt.pooling import EDGE_REACH
 _VALUES_AT_ONCE = 1 << 26
 _BLOCK = 1024
 _THREADS = 128
-_POOLED = 4, 32
+_POOLED_FILTERS = 4
 
 
 @SizedCache
@@ -63,7 +62,13 @@ class _Slice(NamedTuple):
         return self.group.size >> self.halvings
 
     def launch(
-        self, kernel: Any, programs: int, first: Tensor, second: Tensor, *rest: Any, **constants: Any
+        self,
+        kernel: Any,
+        programs: int,
+        first: Tensor,
+        second: Tensor,
+        *rest: Any,
+        **constants: Any,
     ) -> None:
         first, second = (
             torch.view_as_real(each) if each.is_complex() else each for each in (first, second)
@@ -82,7 +87,7 @@ class _Slice(NamedTuple):
         threads = block_size(16 * transforms, _THREADS, 128)
         self.launch(
             triton_bands.synthesise,
-            triton.cdiv(16 * transforms, threads),
+            ceil_div(16 * transforms, threads),
             *(spectra, out, transforms, roots),
             *(group.size, phases.bit_length() - 1, self.laps, group.blocks),
             *(group.margin >> self.halvings, group.step >> self.halvings, hop, *out.shape[1:]),
@@ -97,12 +102,21 @@ class _Slice(NamedTuple):
         product = spectra.new_empty(len(spectra), len(self.filters), self.points)
         block = min(self.points, _BLOCK)
         sizes = self.group.size, self.points
-        self.launch(triton_bands.product, product.numel() // block, spectra, product, *sizes, BLOCK=block)
+        self.launch(
+            triton_bands.product, product.numel() // block, spectra, product, *sizes, BLOCK=block
+        )
         return torch.fft.ifft(product, norm="forward")
 
     def add_adjoint(self, grad: Tensor, total: Tensor) -> None:
         block, sizes = min(self.group.size, _BLOCK), (self.group.size, self.points)
-        self.launch(triton_bands.add_adjoint, total.numel() // block, total, torch.fft.fft(grad), *sizes, BLOCK=block)
+        self.launch(
+            triton_bands.add_adjoint,
+            total.numel() // block,
+            total,
+            torch.fft.fft(grad),
+            *sizes,
+            BLOCK=block,
+        )
 
     def columns(self, samples: Tensor, hop: int, count: int) -> Tensor:
         return samples[..., self.group.margin >> self.halvings :: hop >> self.halvings][..., :count]
@@ -148,7 +162,9 @@ class _Blocks:
     def slices(self, stored: bool = True) -> Iterator[_Slice]:
         """``stored`` is whether narrow bands' outputs need room too."""
         plan, group = self.plan, self.group
-        for halvings, members in groupby(range(group.first, group.end), plan.decimations.__getitem__):
+        for halvings, members in groupby(
+            range(group.first, group.end), plan.decimations.__getitem__
+        ):
             numbers = list(members)
             laps = laps_of(max(plan.bins[i] for i in numbers))
             step = max(_VALUES_AT_ONCE // (self.count * (self.span >> halvings)), 1)
@@ -210,16 +226,18 @@ def scalogram(plan: Plan, x: Tensor, out: Tensor) -> None:
         for part in blocks.slices():
             powers, start = part.powers(spectra)
             span = (length // width >> part.halvings) + 1 + 2 * part.reach(out)
-            filters, steps = _POOLED[0], block_size(span, _POOLED[1] if span < 4096 else 128)
-            columns = max(128 // steps, 1)
+            steps = block_size(span, _THREADS // 4 if span < 4096 else _THREADS)
+            columns = block_size(width, _THREADS // steps)
             part.launch(
                 triton_pooling.pool,
-                blocks.count * triton.cdiv(powers.shape[1], filters) * triton.cdiv(width, columns),
+                blocks.count
+                * ceil_div(powers.shape[1], _POOLED_FILTERS)
+                * ceil_div(width, columns),
                 *(powers, out[blocks.signals], rows, powers.shape[2], start, starts, width),
                 *(part.halvings, span),
                 REACH=part.reach(out),
                 COLUMNS=columns,
-                FILTERS=filters,
+                FILTERS=_POOLED_FILTERS,
                 STEPS=steps,
                 SUM=tl.float64 if x.dtype == torch.float64 or span > 256 * steps else tl.float32,
             )
@@ -233,12 +251,22 @@ def scalogram_backward(plan: Plan, x: Tensor, grad_out: Tensor, grad_x: Tensor) 
         spectra, total = block.spectra(x), block.new_gradient(grad_x)
         for part in block.slices():
             samples, reach = part.apply(spectra), part.reach(grad_out)
-            near = min(triton.cdiv(2 * reach << part.halvings, length // width) + 1, width)
-            size = min(part.points, _BLOCK // 4)
+            near = min(ceil_div(2 * reach << part.halvings, length // width) + 1, width)
+            size = min(part.points, 2 * _THREADS)
             part.launch(
                 triton_pooling.spread,
                 samples.numel() // size,
-                *(samples, grad_out[block.signals], rows, part.points, -block.lead, starts, width, part.halvings, near),
+                *(
+                    samples,
+                    grad_out[block.signals],
+                    rows,
+                    part.points,
+                    -block.lead,
+                    starts,
+                    width,
+                    part.halvings,
+                    near,
+                ),
                 REACH=reach,
                 BLOCK=size,
             )

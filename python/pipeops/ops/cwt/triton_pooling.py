@@ -112,7 +112,9 @@ def spread(
         first, left = _boundary(low - start, halvings, REACH)
         end, right = _boundary(high - start, halvings, REACH)
         weight = _weight(j - first, end - first, edges, left, right, halvings, REACH)
-        total += tl.load(row + at, column + done < width, 0) * weight / (high - low).to(weight.dtype)
+        total += (
+            tl.load(row + at, column + done < width, 0) * weight / (high - low).to(weight.dtype)
+        )
         done += 1
     index = (signal * count + f) * points + j
     re, im = load_pairs(samples, index, j >= 0)

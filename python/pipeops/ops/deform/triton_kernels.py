@@ -12,8 +12,10 @@ from torch import Tensor
 
 from pipeops.ops._gpu import constants
 from pipeops.ops._layout import is_channels_last
-from pipeops.ops._triton import block_size, launch, program
+from pipeops.ops._triton import block_size, ceil_div, launch, program
 from pipeops.ops.deform.sampling import Sampling
+
+_THREADS = 128
 
 
 @triton.jit
@@ -109,7 +111,11 @@ def _forward(
             at = _at(x, x_strides, signal, channel + i * CHANNELS, whole)
             left = tl.load(at, _inside(whole, length, mask), 0)
             right = tl.load(at + x_strides[2], _inside(whole + 1, length, mask), 0)
-            added += (totals[i] + left * (weight * (1 - fraction))[None, :] + right * (weight * fraction)[None, :],)
+            added += (
+                totals[i]
+                + left * (weight * (1 - fraction))[None, :]
+                + right * (weight * fraction)[None, :],
+            )
         totals = added
         k += 1
     for i in tl.static_range(STRIPS):
@@ -159,11 +165,18 @@ def _backward(
             left = tl.load(at, has_left, 0)
             level += tl.sum(grad * left, 0)
             slope += tl.sum(grad * (tl.load(at + x_strides[2], has_right, 0) - left), 0)
-            if grad_x is not None:
-                to = _at(grad_x, grad_strides, signal, channel, whole)
-                tl.atomic_add(to, grad * (weight * (1 - fraction))[None, :], has_left, sem="relaxed")
+        if grad_x is not None:
+            strip = first + tl.arange(0, STRIPS * CHANNELS)
+            exists = _exists(strip, channels, t, outputs)
+            given = tl.load(
+                _at(grad_out, out_strides, signal, group * channels + strip, t), exists, 0
+            )
+            to = _at(grad_x, grad_strides, signal, group * channels + strip, whole)
+            for side in tl.static_range(2):
+                share = weight * (fraction if side else 1 - fraction)
+                inside = _inside(whole + side, length, exists)
                 tl.atomic_add(
-                    to + grad_strides[2], grad * (weight * fraction)[None, :], has_right, sem="relaxed"
+                    to + side * grad_strides[2], given * share[None, :], inside, sem="relaxed"
                 )
         first += STRIPS * CHANNELS
     place = (signal * groups * taps + tap) * outputs + t
@@ -177,10 +190,10 @@ def _launch(kernel: Any, s: Sampling, each_tile: int | None, *rest: Any) -> None
     channels = s.x.shape[1] // groups
     together = block_size(channels, 16)
     strip = together if is_channels_last(s.x) else 1
-    steps = block_size(outputs, 1024 // strip if strip > 1 else 128, 16)
+    steps = block_size(outputs, 8 * _THREADS // strip if strip > 1 else _THREADS, 16)
     launch(
         kernel,
-        batch * triton.cdiv(outputs, steps) * groups * (each_tile or triton.cdiv(channels, together)),
+        batch * ceil_div(outputs, steps) * groups * (each_tile or ceil_div(channels, together)),
         *(each for tensor in s[:3] for each in (tensor, tensor.stride())),
         (s.x.shape[2], groups, channels, taps, outputs),
         (s.stride, s.padding, s.dilation),
@@ -203,14 +216,21 @@ def deform_sample_backward(
     grad_offsets: Tensor,
     grad_weights: Tensor,
 ) -> None:
-    scattered = (None, (0, 0, 0)) if grad_x is None else (grad_x.zero_(), grad_x.stride())
+    sums = grad_x
+    if grad_x is not None and grad_x.shape[1] >= 8 * sampling.offsets.shape[1]:
+        # Atomic additions are much quicker four neighbouring channels at a time.
+        sums = grad_x if is_channels_last(grad_x) else grad_x.new_empty(grad_x.mT.shape).mT
+    scattered = (None, (0, 0, 0)) if sums is None else (sums.zero_(), sums.stride())
+    taps = sampling.offsets.shape[2]
     _launch(
         _backward,
         sampling,
-        sampling.offsets.shape[2],
+        taps,
         grad_out,
         grad_out.stride(),
         *scattered,
         grad_offsets,
         grad_weights,
     )
+    if grad_x is not None and sums is not None and sums is not grad_x:
+        grad_x.copy_(sums)

@@ -30,7 +30,9 @@ class Inputs(NamedTuple):
 
     def check_types(self) -> None:
         """Floating types may be mixed, as Mamba keeps A and D in float32 beside half inputs."""
-        for name, value in zip(self._fields, self, strict=True):
+        _checks.real_tensor("u", self.u)
+        device = self.u.device
+        for name, value in zip(self._fields[1:], self[1:], strict=True):
             if value is None and name not in _REQUIRED:
                 continue
             if name != "lengths":
@@ -41,7 +43,7 @@ class Inputs(NamedTuple):
                 raise TypeError(
                     f"lengths is {value.dtype}, but must hold integers; pass lengths.long()"
                 )
-            if value is not None and value.device != self.u.device:
+            if value is not None and value.device != device:
                 _checks.same_device("u", self.u, **{name: value})
 
     def check_shapes(self) -> None:

@@ -71,7 +71,7 @@ def _for_threads(u: Tensor, shared: int) -> tuple[int, int]:
 def _with_groups(coefficients: Tensor) -> Tensor:
     if coefficients.ndim == 2:
         return coefficients[None, ..., None]
-    return coefficients if coefficients.ndim == 4 else coefficients[:, None]
+    return coefficients if coefficients.ndim == 4 else coefficients.unsqueeze(1)
 
 
 def divided(inputs: Inputs, checkpoints: Tensor, softplus: bool) -> Scan:

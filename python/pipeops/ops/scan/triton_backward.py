@@ -6,9 +6,26 @@ import triton.language as tl
 from pipeops.ops._triton import block_size, launch, program
 from pipeops.ops.scan.division import CHUNK, Gradients, Scan
 from pipeops.ops.scan.triton_edges import find_edges
-from pipeops.ops.scan.triton_tiles import (LOG2E, add_share, chain, coefficients, edge, extent, gate_of, inputs_of, of_channel, rates_of, series, shifted, step_sizes, strided, timed)
+from pipeops.ops.scan.triton_lanes import with_coefficients_in_fours
+from pipeops.ops.scan.triton_tiles import (
+    LOG2E,
+    add_share,
+    chain,
+    coefficients,
+    edge,
+    extent,
+    gate_of,
+    inputs_of,
+    of_channel,
+    rates_of,
+    series,
+    shifted,
+    step_sizes,
+    strided,
+    timed,
+)
 
-_WARPS, _STATES = 1, 4
+_STATES = 4  # more would spill registers
 
 
 @triton.jit
@@ -66,7 +83,10 @@ def _backward(
                 tl.gather(h, tl.broadcast_to(tl.maximum(place - 1, 0)[None, :], STATES, STEPS), 1),
             )
             decays, g = tl.associative_scan(
-                (tl.exp2(rates * LOG2E * shifted(dt, 1)[None, :]), c * inner[None, :]), 1, chain, reverse=True
+                (tl.exp2(rates * LOG2E * shifted(dt, 1)[None, :]), c * inner[None, :]),
+                1,
+                chain,
+                reverse=True,
             )
             g += decays * tl.load(edge(adjoints, row, chunk + 1, n, channel), exists, 0)[:, None]
 
@@ -108,7 +128,8 @@ def _backward(
             channel += 1
         to = (
             varying.data
-            + (row * varying.stride[0] + part * varying.stride[1] + n[:, None] * varying.stride[2]) * varying.unit
+            + (row * varying.stride[0] + part * varying.stride[1] + n[:, None] * varying.stride[2])
+            * varying.unit
             + t[None, :]
         )
         if s.B_size is not None:
@@ -120,8 +141,9 @@ def _backward(
 
 
 def selective_scan_backward(s: Scan, grads: Gradients) -> None:
+    s = with_coefficients_in_fours(s)
     inputs, steps = inputs_of(s), block_size(s.u.shape[2], CHUNK, 16)
-    cuts = s.segments, 1, steps
+    cuts = s.segments, 1, CHUNK
     adjoints = find_edges(s, inputs, cuts, grads.y, grads.last_state, grads.initial_state)
     launch(
         _backward,
@@ -131,5 +153,5 @@ def selective_scan_backward(s: Scan, grads: Gradients) -> None:
         *(grads.per_state, grads.per_channel),
         STATES=block_size(s.A.shape[1], _STATES),
         STEPS=steps,
-        num_warps=_WARPS,
+        num_warps=1,
     )

@@ -1,14 +1,35 @@
-"""The states, or their adjoints, between the segments of a scan: measured from zero, and carried."""
+"""The states, or their adjoints, between a scan's segments: measured from zero, and carried."""
 
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from pipeops.ops._triton import block_size, launch, program
+from pipeops.ops._triton import block_size, ceil_div, launch, program
 from pipeops.ops.scan.division import Scan
-from pipeops.ops.scan.triton_tiles import (LOG2E, Inputs, Strided, coefficients, edge, extent, gate_of, of_channel, rates_of, series, shifted, step_sizes, strided, timed)
-
-_WARPS, _STATES = 1, 8
+from pipeops.ops.scan.triton_lanes import (
+    LANES,
+    by_channel,
+    coefficient_run,
+    from_slot,
+    load_run,
+    place,
+    run_sizes,
+    shape_of,
+    steps_left,
+    sums_over_channel,
+)
+from pipeops.ops.scan.triton_tiles import (
+    LOG2E,
+    Inputs,
+    Strided,
+    edge,
+    extent,
+    gate_of,
+    of_channel,
+    rates_of,
+    strided,
+    timed,
+)
 
 
 @triton.jit
@@ -28,37 +49,61 @@ def _measure(
     edges: tl.tensor,
     elapsed: tl.tensor,
     BACKWARD: tl.constexpr,
-    STATES: tl.constexpr,
-    STEPS: tl.constexpr,
+    THREADS: tl.constexpr,
+    RUN: tl.constexpr,
 ) -> None:
     """What a segment of ``tiles`` gives from zero. ``source`` is u or, backward, y's gradient."""
-    blocks = tl.cdiv(s.states, STATES)
-    row, segment, place = program(segments, s.dim * blocks)
-    channel, n = place // blocks, place % blocks * STATES + tl.arange(0, STATES)
-    exists, length = n < s.states, extent(s, row)[1]
-    rates, bias = rates_of(s, channel, n, exists) * LOG2E, of_channel(s.bias, channel)
-    total, covered = tl.zeros([STATES, STEPS], rates.dtype), tl.zeros([], tl.float64)
-    done = row * 0
-    # From the far edge, so that each term decays over the dt covered so far.
-    while done < tiles:
-        t = (segment * tiles + (done if BACKWARD else tiles - 1 - done)) * STEPS + tl.arange(0, STEPS)
-        live = t < length
-        dt = step_sizes(s, tl.load(series(s.delta, row, channel, t), live, 0) + bias, live)
-        given = tl.load(series(source, row, channel, t), live, 0)
-        if BACKWARD:
-            tile = coefficients(s.C, s.C_size, row, channel, n, exists, t, live)
-            given *= gate_of(s.z, row, channel, t, live)
-            wait = tl.cumsum(dt, 0)
-        else:
-            tile = coefficients(s.B, s.B_size, row, channel, n, exists, t, live)
-            given *= dt
-            wait = tl.cumsum(shifted(dt, 1), 0, reverse=True)
-        wait += covered.to(dt.dtype)
-        total += tl.exp2(rates[:, None] * wait[None, :]) * (tile * given[None, :])
-        covered += tl.sum(dt, 0)
-        done += 1
-    tl.store(edge(edges, row, segment + 1 - BACKWARD, n, channel), tl.sum(total, 1), exists)
-    tl.store(elapsed + (row * segments + segment) * s.dim + channel, covered, place % blocks == 0)
+    row, segment, channel, slot, counts = place(s, segments, THREADS)
+    length, bias = extent(s, row)[1], of_channel(s.bias, channel)
+    first_state = row * 0
+    while first_state < s.states:
+        own, states = first_state + slot, tl.minimum(s.states - first_state, LANES).to(tl.int32)
+        rates = rates_of(s, channel, own, slot < states) * LOG2E
+        totals, covered = tl.zeros_like(rates), tl.zeros([THREADS], tl.float64)
+        done = row * 0
+        # From the far edge, so that each term decays over the dt covered so far.
+        while done < tiles:
+            t = ((segment * tiles + (done if BACKWARD else tiles - 1 - done)) * LANES + slot) * RUN
+            left = steps_left(length, t)
+            given = load_run(s, source, row, channel, t, left, RUN)
+            dt, total = run_sizes(s, load_run(s, s.delta, row, channel, t, left, RUN), bias, left)
+            so_far, whole = sums_over_channel(total, slot, not BACKWARD)
+            so_far += covered.to(rates.dtype)
+            covered += whole
+            waits, drives = (), ()
+            for i in tl.static_range(RUN):
+                if BACKWARD:
+                    so_far += dt[i]
+                    waits += (so_far,)
+                    drives += (given[i] * gate_of(s.z, row, channel, t + i, left > i),)
+                else:
+                    waits = (so_far,) + waits  # noqa: RUF005  Triton cannot unpack
+                    so_far += dt[RUN - 1 - i]
+                    drives += (given[i] * dt[i],)
+            n = states * 0
+            while n < states:
+                if BACKWARD:
+                    run = coefficient_run(
+                        s.C, s.C_size, row, channel, first_state + n, t, left, RUN
+                    )
+                else:
+                    run = coefficient_run(
+                        s.B, s.B_size, row, channel, first_state + n, t, left, RUN
+                    )
+                rate, share = from_slot(rates, n), tl.zeros_like(rates)
+                for i in tl.static_range(RUN):
+                    share += tl.exp2(rate * waits[i]) * (run[i] * drives[i])
+                summed = tl.sum(by_channel(share), 1, keep_dims=True)
+                totals += tl.where(by_channel(slot == n), summed, 0).reshape(THREADS)
+                n += 1
+            done += 1
+        tl.store(
+            edge(edges, row, segment + 1 - BACKWARD, own, channel), totals, counts & (slot < states)
+        )
+        tl.store(
+            elapsed + (row * segments + segment) * s.dim + channel, covered, counts & (slot == 0)
+        )
+        first_state += LANES
 
 
 @triton.jit
@@ -81,7 +126,11 @@ def _carry(
     rates = tl.load(A.data + channel * A.stride[0] + n * A.stride[1], exists, 0)
     h = tl.zeros([CHANNELS], rates.dtype)
     if start.data is not None:
-        h = tl.load(start.data + row * start.stride[0] + channel * start.stride[1] + n * start.stride[2], exists, 0)
+        h = tl.load(
+            start.data + row * start.stride[0] + channel * start.stride[1] + n * start.stride[2],
+            exists,
+            0,
+        )
     tl.store(edge(edges, row, (row * 0 + segments) * BACKWARD, n, channel), h, exists)
     done = row * 0
     while done < segments:
@@ -112,26 +161,24 @@ def find_edges(
 ) -> Strided:
     """The states or, given ``grad_y``, the adjoints.
 
-    ``cuts`` is the number of segments, the tiles in each, and the steps in each of those.
+    ``cuts`` is the number of segments, the tiles in each, and the most steps in a tile.
     """
     (batch, dim, _), states, backward = s.u.shape, s.A.shape[1], int(grad_y is not None)
     segments, tiles, steps = cuts
     edges = strided(s.u.new_empty(batch, segments + 1, states, dim))
     elapsed = s.u.new_empty(batch, segments, dim)
-    block = block_size(states, _STATES)
+    strips, constants = shape_of(s, steps)
     launch(
         _measure,
-        batch * segments * dim * triton.cdiv(states, block),
+        batch * segments * strips,
         *(inputs, inputs.u if grad_y is None else timed(grad_y), segments, tiles, edges, elapsed),
         BACKWARD=backward,
-        STATES=block,
-        STEPS=steps,
-        num_warps=_WARPS,
+        **constants,
     )
     channels = block_size(dim, 16)
     launch(
         _carry,
-        batch * states * triton.cdiv(dim, channels),
+        batch * states * ceil_div(dim, channels),
         *(inputs.A, strided(start), edges, elapsed, finish, dim, states, segments),
         BACKWARD=backward,
         SEGMENTS=block_size(segments, 64, 2),

@@ -1,23 +1,51 @@
 """The scan in Triton.
 
-A program goes along one channel, and scans a (states, steps) tile at a time in parallel along time.
-If rows and channels cannot fill the card, time is split too, which takes a measuring pass.
+A channel's lanes run their steps from zero, join the results with a parallel scan, and run them
+again from their true starts. If rows and channels cannot fill the card, time is split too, which
+takes a measuring pass.
 """
 
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from pipeops.ops._triton import block_size, launch, program
+from pipeops.ops._triton import ceil_div, launch
 from pipeops.ops.scan.division import CHUNK, Scan
 from pipeops.ops.scan.triton_backward import selective_scan_backward
 from pipeops.ops.scan.triton_edges import find_edges
-from pipeops.ops.scan.triton_tiles import (LOG2E, add_share, chain, coefficients, edge, extent, gate_of, inputs_of, of_channel, rates_of, series, step_sizes, strided, timed)
+from pipeops.ops.scan.triton_lanes import (
+    LANES,
+    add_run,
+    by_channel,
+    coefficient_run,
+    from_slot,
+    load_run,
+    place,
+    run_sizes,
+    shape_of,
+    steps_left,
+    sums_over_channel,
+    with_coefficients_in_fours,
+)
+from pipeops.ops.scan.triton_tiles import (
+    LOG2E,
+    chain,
+    edge,
+    extent,
+    gate_of,
+    inputs_of,
+    of_channel,
+    rates_of,
+    strided,
+    timed,
+)
 
 __all__ = ["selective_scan", "selective_scan_backward"]
 
-_WARPS, _STATES, _BLOCKS = 1, 4, 4
-_ENOUGH_PROGRAMS = 4096
+_CHUNK = tl.constexpr(CHUNK)
+_TILE = 256
+_REGISTERS = 168  # for twelve warps on a multiprocessor
+_FEW_CHANNELS, _ENOUGH_CHANNELS = 1024, 16384  # to split time, and then to fill a large card
 
 
 @triton.jit
@@ -30,6 +58,34 @@ def _decayed(exponent: tl.tensor, h: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
+def _take_state(
+    rate: tl.tensor,
+    carried: tl.tensor,
+    steps: tl.tensor,
+    b: tl.tensor,
+    c: tl.tensor,
+    out: tl.tensor,
+    slot: tl.tensor,
+) -> tl.tensor:
+    """The state at each lane's start, at the tile's end from zero, and ``out`` with its share."""
+    dt, drives, own, before = steps
+    decays, inputs, offset = (), (), b[0] * drives[0]
+    for i in tl.static_range(len(dt)):
+        decays += (tl.exp2(rate * dt[i]),)
+        inputs += (b[i] * drives[i],)
+        if i > 0:
+            offset = tl.fma(decays[i], offset, inputs[i])
+    pairs = by_channel(tl.exp2(rate * own)), by_channel(offset)
+    offset = tl.associative_scan(pairs, 1, chain)[1].reshape(slot.shape)
+    start = tl.exp2(rate * before) * carried + tl.where(slot > 0, from_slot(offset, slot - 1), 0)
+    h, added = start, ()
+    for i in tl.static_range(len(dt)):
+        h = tl.fma(decays[i], h, inputs[i])
+        added += (out[i] + c[i] * h,)
+    return start, from_slot(offset, LANES - 1), added
+
+
+@triton.jit
 def _forward(
     s: tl.tensor,
     segments: tl.tensor,
@@ -38,80 +94,84 @@ def _forward(
     checkpoints: tl.tensor,
     y: tl.tensor,
     last_state: tl.tensor,
-    BLOCKS: tl.constexpr,
-    STATES: tl.constexpr,
-    STEPS: tl.constexpr,
+    THREADS: tl.constexpr,
+    RUN: tl.constexpr,
 ) -> None:
-    """A pass takes ``BLOCKS`` of ``STATES``. ``starts`` is (batch, segments, states, dim)."""
-    row, segment, channel = program(segments, s.dim)
+    """``starts`` is (batch, segments, states, dim)."""
+    row, segment, channel, slot, counts = place(s, segments, THREADS)
     steps, length = extent(s, row)
-    bias, place = of_channel(s.bias, channel), tl.arange(0, STEPS)
+    bias = of_channel(s.bias, channel)
     first_state = row * 0
     while first_state < s.states:
-        numbers, rates, states = (), (), ()
-        for i in tl.static_range(BLOCKS):
-            n = first_state + i * STATES + tl.arange(0, STATES)
-            h = tl.zeros([STATES], y.data.dtype.element_ty)
-            if starts.data is not None:
-                h = tl.load(edge(starts, row, segment, n, channel), n < s.states, 0)
-            numbers += (n,)
-            rates += (rates_of(s, channel, n, n < s.states),)
-            states += (h,)
+        own, states = first_state + slot, tl.minimum(s.states - first_state, LANES).to(tl.int32)
+        rates = rates_of(s, channel, own, slot < states)
+        carried = tl.zeros_like(rates)
+        if starts.data is not None:
+            carried = tl.load(edge(starts, row, segment, own, channel), slot < states, 0)
         skip = tl.where(first_state == 0, of_channel(s.D, channel), 0)
         tile = segment * tiles
-        t = tile * STEPS + place
-        given = tl.load(series(s.u, row, channel, t), t < length, 0)
-        delta = tl.load(series(s.delta, row, channel, t), t < length, 0)
-        while tile < tl.minimum((segment + 1) * tiles, tl.cdiv(steps, STEPS)):
-            t = tile * STEPS + place
-            live = t < length
-            dt = step_sizes(s, delta + bias, live)
-            drive, covered = dt * given, tl.sum(dt, 0)
-            out = tl.where(first_state == 0, skip * given, 0)
-            # The next tile's, so that they arrive meanwhile.
-            given = tl.load(series(s.u, row, channel, t + STEPS), t + STEPS < length, 0)
-            delta = tl.load(series(s.delta, row, channel, t + STEPS), t + STEPS < length, 0)
-            ends = ()
-            for i in tl.static_range(BLOCKS):
-                n, h = numbers[i], states[i]
+        while tile < tl.minimum((segment + 1) * tiles, tl.cdiv(steps, LANES * RUN)):
+            t = (tile * LANES + slot) * RUN
+            left = steps_left(length, t)
+            given = load_run(s, s.u, row, channel, t, left, RUN)
+            b = coefficient_run(s.B, s.B_size, row, channel, first_state, t, left, RUN)
+            dt, total = run_sizes(s, load_run(s, s.delta, row, channel, t, left, RUN), bias, left)
+            before, covered = sums_over_channel(total, slot, False)
+            drives, out = (), ()
+            for i in tl.static_range(RUN):
+                drives += (given[i] * dt[i],)
+                out += (tl.where(first_state == 0, skip * given[i], 0),)
+            measured, n = tl.zeros_like(rates), states * 0
+            while n < states:
+                c = coefficient_run(s.C, s.C_size, row, channel, first_state + n, t, left, RUN)
+                # The next state's, so that it arrives meanwhile.
+                later = first_state + tl.minimum(n + 1, states - 1)
+                next_b = coefficient_run(s.B, s.B_size, row, channel, later, t, left, RUN)
+                rate, h = from_slot(rates * LOG2E, n), from_slot(carried, n)
+                start, end, out = _take_state(rate, h, (dt, drives, total, before), b, c, out, slot)
+                measured = tl.where(slot == n, end, measured)
                 if checkpoints.data is not None:
-                    tl.store(edge(checkpoints, row, tile, n, channel), h, n < s.states)
-                b = coefficients(s.B, s.B_size, row, channel, n, n < s.states, t, live)
-                c = coefficients(s.C, s.C_size, row, channel, n, n < s.states, t, live)
-                decay = tl.exp2((rates[i] * LOG2E)[:, None] * dt[None, :])
-                decays, offsets = tl.associative_scan((decay, b * drive[None, :]), 1, chain)
-                out += tl.sum((decays * h[:, None] + offsets) * c, 0)
-                last = tl.gather(offsets, tl.full([STATES, 1], STEPS - 1, tl.int32), 1)
-                ends += (_decayed(rates[i] * covered, h) + tl.sum(last, 1),)
-            states = ends
-            out = tl.where(live, out * gate_of(s.z, row, channel, t, live), 0)
-            add_share(series(y, row, channel, t), out, t < steps, first_state)
+                    to = edge(checkpoints, row, t // _CHUNK, first_state + n, channel)
+                    tl.store(to, start, counts & (t % _CHUNK == 0) & (t < steps))
+                b = next_b
+                n += 1
+            carried = _decayed(rates * covered, carried) + measured
+            gated = ()
+            for i in tl.static_range(RUN):
+                gated += (
+                    tl.where(left > i, out[i] * gate_of(s.z, row, channel, t + i, left > i), 0),
+                )
+            add_run(
+                s, y, row, channel, t, tl.where(counts, steps_left(steps, t), 0), gated, first_state
+            )
             tile += 1
         if last_state is not None:
-            for i in tl.static_range(BLOCKS):
-                to = last_state + (row * s.dim + channel) * s.states + numbers[i]
-                tl.store(to, states[i], numbers[i] < s.states)
-        first_state += BLOCKS * STATES
+            tl.store(
+                last_state + (row * s.dim + channel) * s.states + own,
+                carried,
+                counts & (slot < states),
+            )
+        first_state += LANES
         tl.debug_barrier()
 
 
 def selective_scan(s: Scan, y: Tensor, last_state: Tensor) -> None:
+    s = with_coefficients_in_fours(s)
     (batch, dim, length), inputs = s.u.shape, inputs_of(s)
-    ways = min(_ENOUGH_PROGRAMS // max(batch * dim, 1), s.segments // 4)
-    tiles = triton.cdiv(s.segments, ways) if ways >= 8 else s.segments
-    segments, steps = triton.cdiv(s.segments, tiles), block_size(length, CHUNK, 16)
-    if segments > 1:
-        starts = find_edges(s, inputs, (segments, tiles, steps), None, s.initial_state, last_state)
+    tiles = whole = ceil_div(length, _TILE)
+    ways = min(_ENOUGH_CHANNELS // max(batch * dim, 1), whole // 2)
+    if ways >= 8 and batch * dim <= _FEW_CHANNELS:
+        tiles = ceil_div(whole, ways)
+        cuts = ceil_div(whole, tiles), tiles, _TILE
+        starts = find_edges(s, inputs, cuts, None, s.initial_state, last_state)
     else:
         starts = strided(None if s.initial_state is None else s.initial_state.mT[:, None])
-    states = block_size(s.A.shape[1], _STATES)
+    segments, (strips, constants) = ceil_div(whole, tiles), shape_of(s, _TILE)
     launch(
         _forward,
-        batch * segments * dim,
+        batch * segments * strips,
         *(inputs, segments, tiles, starts, strided(s.checkpoints), timed(y)),
         last_state if segments == 1 else None,
-        BLOCKS=min(triton.cdiv(s.A.shape[1], states), _BLOCKS),
-        STATES=states,
-        STEPS=steps,
-        num_warps=_WARPS,
+        maxnreg=_REGISTERS,
+        **constants,
     )

@@ -156,7 +156,9 @@ def coefficients(
         tile = tl.load(states + channel * tensor.stride[1] * tensor.unit, exists[:, None], 0)
     else:
         start = (row * tensor.stride[0] + channel // size * tensor.stride[1]) * tensor.unit
-        tile = tl.load(states + start + t[None, :] * tensor.stride[3], exists[:, None] & live[None, :], 0)
+        tile = tl.load(
+            states + start + t[None, :] * tensor.stride[3], exists[:, None] & live[None, :], 0
+        )
     return tile
 
 
@@ -170,7 +172,11 @@ def edge(
     edges: tl.tensor, row: tl.tensor, index: tl.tensor, n: tl.tensor, channel: tl.tensor
 ) -> tl.tensor:
     return (
-        edges.data + row * edges.stride[0] + index * edges.stride[1] + n * edges.stride[2] + channel * edges.stride[3]
+        edges.data
+        + row * edges.stride[0]
+        + index * edges.stride[1]
+        + n * edges.stride[2]
+        + channel * edges.stride[3]
     )
 
 

@@ -13,23 +13,34 @@ import triton.language as tl
 from torch import Tensor
 
 from pipeops.ops._gpu import constants
-from pipeops.ops._triton import block_size, launch, program
+from pipeops.ops._triton import block_size, ceil_div, launch, program
 from pipeops.ops.vmd.kernel import Sweeps
 
 _LONGEST_RESIDENT, _TILE = 8192, 2048
-_BINS, _WARPS = 256, 8
+_BINS, _EACH = 512, tl.constexpr(2)  # at a time, and for each thread
 _MOST_TOGETHER = 12  # modes that go over the bins at once, with five registers each
 
 
 class _State(NamedTuple):
+    """Rows are padded with zeros to ``pitch``, so that they are aligned and need no masks."""
+
     residuals: Tensor
     half_duals: Tensor | None
     modes: Tensor
+    pitch: int
 
 
 @triton.jit
 def _picked(values: tl.tensor, k: tl.tensor) -> tl.tensor:
     return tl.sum(tl.where(tl.arange(0, values.shape[0]) == k, values, 0), 0)
+
+
+@triton.jit
+def _add_threes(
+    a: tl.tensor, b: tl.tensor, c: tl.tensor, d: tl.tensor, e: tl.tensor, f: tl.tensor
+) -> tl.tensor:
+    """One reduction of three waits at a third as many barriers."""
+    return a + d, b + e, c + f
 
 
 @triton.jit
@@ -46,34 +57,40 @@ def _over(numerator: tl.tensor, denominator: tl.tensor) -> tl.tensor:
 def _relax(
     residuals: tl.tensor,
     modes: tl.tensor,
-    length: tl.tensor,
+    pitch: tl.tensor,
     size: tl.tensor,
     aims: tl.tensor,
     slope: tl.tensor,
     BINS: tl.constexpr,
 ) -> tl.tensor:
     """Updates a mode for each aim, and returns each one's power, moment and change by place."""
-    zero = tl.zeros([BINS], slope.dtype)
+    zero = tl.zeros([BINS // _EACH], slope.dtype)
     sums = ((zero, zero, zero),) * len(aims)
+    places = _EACH * tl.arange(0, BINS // _EACH)[:, None] + tl.arange(0, _EACH)[None, :]
     done = size * 0
     while done < size:
-        place = done + tl.arange(0, BINS)
-        live = place < size
-        residual = tl.load(residuals + place, live, 0)
+        place = tl.multiple_of(done, BINS) + places
+        residual = tl.load(residuals + place)
         olds = ()
         for i in tl.static_range(len(aims)):
-            olds += (tl.load(modes + i * length + place, live, 0),)
+            olds += (tl.load(modes + i * pitch + place),)
         added = ()
         for i in tl.static_range(len(aims)):
             relative = place.to(slope.dtype) - aims[i][0]
             distance = relative * slope + aims[i][1]
             mode = _over(residual + olds[i], distance * distance + 1)
-            tl.store(modes + i * length + place, mode, live)
-            step = mode - olds[i]
+            tl.store(modes + i * pitch + place, mode)
+            step, square = mode - olds[i], mode * mode
             residual -= step
             power, moment, change = sums[i]
-            added += ((power + mode * mode, moment + mode * mode * relative, change + step * step),)
-        tl.store(residuals + place, residual, live)
+            added += (
+                (
+                    power + tl.sum(square, 1),
+                    moment + tl.sum(square * relative, 1),
+                    change + tl.sum(step * step, 1),
+                ),
+            )
+        tl.store(residuals + place, residual)
         sums = added
         done += BINS
     return sums
@@ -90,11 +107,10 @@ def _ascend(
     done = size * 0
     while done < size:
         place = done + tl.arange(0, BINS)
-        live = place < size
-        residual, half_dual = tl.load(residuals + place, live, 0), tl.load(half_duals + place, live, 0)
+        residual, half_dual = tl.load(residuals + place), tl.load(half_duals + place)
         step = -half_tau * (residual + half_dual)
-        tl.store(residuals + place, residual - step, live)
-        tl.store(half_duals + place, half_dual + step, live)
+        tl.store(residuals + place, residual - step)
+        tl.store(half_duals + place, half_dual + step)
         done += BINS
     tl.debug_barrier()
 
@@ -113,7 +129,7 @@ def _sweep(
     TOGETHER: tl.constexpr,
 ) -> tl.tensor:
     """One sweep of a tile. The sums are for each mode, in float64, with the moment in bins."""
-    size, at = tl.minimum(length - origin, most).to(tl.int32), signal * length + origin
+    size, at = tl.minimum(length - origin, most).to(tl.int32), signal * state.pitch + origin
     slope = tl.load(numbers)
     dtype: tl.constexpr = state.modes.dtype.element_ty
     # Bins count from the one nearest the centre, which float32 can do finely at any length.
@@ -128,16 +144,19 @@ def _sweep(
         aims = ()
         for i in tl.static_range(TOGETHER):
             aims += ((_picked(nearest.to(dtype), first + i), _picked(shifts, first + i)),)
-        modes = state.modes + (signal * count + first) * length + origin
-        sums = _relax(state.residuals + at, modes, length, size, aims, slope.to(dtype), BINS)
+        modes = state.modes + (signal * count + first) * state.pitch + origin
+        sums = _relax(state.residuals + at, modes, state.pitch, size, aims, slope.to(dtype), BINS)
         for i in tl.static_range(TOGETHER):
-            power = tl.where(slots == first + i, tl.sum(sums[i][0], 0), power)
-            moment = tl.where(slots == first + i, tl.sum(sums[i][1], 0), moment)
-            change = tl.where(slots == first + i, tl.sum(sums[i][2], 0), change)
+            totals = tl.reduce(sums[i], 0, _add_threes)
+            power = tl.where(slots == first + i, totals[0], power)
+            moment = tl.where(slots == first + i, totals[1], moment)
+            change = tl.where(slots == first + i, totals[2], change)
         first += TOGETHER
         tl.debug_barrier()
     if state.half_duals is not None:
-        _ascend(state.residuals + at, state.half_duals + at, size, tl.load(numbers + 1).to(dtype), BINS)
+        _ascend(
+            state.residuals + at, state.half_duals + at, size, tl.load(numbers + 1).to(dtype), BINS
+        )
     return power.to(tl.float64), moment + (origin + nearest) * power, change.to(tl.float64)
 
 
@@ -263,25 +282,31 @@ def vmd_sweeps(s: Sweeps) -> None:
     signals, count, length = s.modes.shape
     numbers = constants(s.modes.device, math.sqrt(s.alpha) / (2 * length), s.tau / 2, s.relative)
     pin, slots = int(s.pin_first), block_size(count, count * 2, 2)
-    half_duals = torch.zeros_like(s.spectrum) if s.tau else None
-    state = _State(s.spectrum.clone(), half_duals, s.modes.zero_())
-    bins = block_size(length, _BINS, 32)
+    bins = block_size(length, _BINS, 32 * _EACH.value)
+    pitch = ceil_div(length, bins) * bins
+    residuals, modes = (
+        s.spectrum.new_zeros(signals, pitch),
+        s.modes.new_zeros(signals, count, pitch),
+    )
+    state = _State(residuals, torch.zeros_like(residuals) if s.tau else None, modes, pitch)
+    residuals[:, :length] = s.spectrum
     shape = {
         "BINS": bins,
         "MODES": slots,
         "TOGETHER": max(each for each in range(1, _MOST_TOGETHER + 1) if count % each == 0),
-        "num_warps": block_size(bins * _WARPS // _BINS, _WARPS),
+        "num_warps": bins // (32 * _EACH.value),
     }
     if length <= _LONGEST_RESIDENT:
         arguments = s.centres, s.outcomes, numbers, length, count, s.max_sweeps
         launch(_resident, signals, state, *arguments, PIN=pin, **shape)
-        return
-    tiles = triton.cdiv(length, _TILE)
-    stopped = s.outcomes.new_zeros(signals, dtype=torch.int32)
-    sums = s.centres.new_empty(signals, tiles, 3, slots)
-    shared = s.centres, stopped, sums, numbers, length, count, tiles
-    at_once = block_size(tiles, max(1024 // slots, 1))
-    s.outcomes.zero_()
-    for _ in range(s.max_sweeps):
-        launch(_sweep_tiles, signals * tiles, state, *shared, TILE=_TILE, **shape)
-        launch(_conclude, signals, s.outcomes, *shared, PIN=pin, TILES=at_once, MODES=slots)
+    else:
+        tiles = ceil_div(length, _TILE)
+        stopped = s.outcomes.new_zeros(signals, dtype=torch.int32)
+        sums = s.centres.new_empty(signals, tiles, 3, slots)
+        shared = s.centres, stopped, sums, numbers, length, count, tiles
+        at_once = block_size(tiles, max(1024 // slots, 1))
+        s.outcomes.zero_()
+        for _ in range(s.max_sweeps):
+            launch(_sweep_tiles, signals * tiles, state, *shared, TILE=_TILE, **shape)
+            launch(_conclude, signals, s.outcomes, *shared, PIN=pin, TILES=at_once, MODES=slots)
+    s.modes.copy_(modes[..., :length])

@@ -1,0 +1,174 @@
+"""The scan's Triton kernels in which sixteen lanes share a channel, as in csrc/scan/lanes_cuda.cuh.
+
+A tensor has one element for each thread, and a lane's run of steps is a tuple of them. A pass takes
+sixteen states, and between tiles each lane keeps one.
+"""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from pipeops.ops._triton import block_size, ceil_div, program
+from pipeops.ops.scan.division import Scan
+from pipeops.ops.scan.triton_tiles import add_share, series, step_sizes
+
+LANES = tl.constexpr(16)
+_CHANNELS = 8
+
+
+def shape_of(s: Scan, most_steps: int) -> tuple[int, dict[str, int]]:
+    """The strips of channels, and the constants for a launch."""
+    channels = block_size(s.u.shape[1], _CHANNELS, 2)
+    run = block_size(s.u.shape[2], most_steps, 64) // 16
+    constants = {"THREADS": 16 * channels, "RUN": run, "num_warps": channels // 2}
+    return ceil_div(s.u.shape[1], channels), constants
+
+
+def _in_fours(tensor: Tensor, lengths: Tensor | None) -> Tensor:
+    steps = tensor.shape[3]
+    if lengths is not None:
+        beyond = torch.arange(steps, device=tensor.device) >= lengths[:, None, None, None]
+        tensor = tensor.masked_fill(beyond, 0)
+    return (torch.constant_pad_nd(tensor, (0, -steps % 4)) if steps % 4 else tensor).contiguous()
+
+
+def with_coefficients_in_fours(s: Scan) -> Scan:
+    """B and C are read again for each channel, so they must come four steps at a time."""
+    return s._replace(
+        B=_in_fours(s.B, s.lengths) if s.B_varies else s.B,
+        C=_in_fours(s.C, s.lengths) if s.C_varies else s.C,
+    )
+
+
+@triton.jit
+def place(s: tl.tensor, segments: tl.tensor, THREADS: tl.constexpr) -> tl.tensor:
+    """This program's row and segment, and each thread's channel, slot, and whether it counts."""
+    row, segment, strip = program(segments, tl.cdiv(s.dim, THREADS // LANES))
+    channel = strip * (THREADS // LANES) + tl.arange(0, THREADS) // LANES
+    return (
+        row,
+        segment,
+        tl.minimum(channel, s.dim - 1),
+        tl.arange(0, THREADS) % LANES,
+        channel < s.dim,
+    )
+
+
+@triton.jit
+def by_channel(values: tl.tensor) -> tl.tensor:
+    return values.reshape(values.shape[0] // LANES, LANES)
+
+
+@triton.jit
+def from_slot(values: tl.tensor, slot: tl.tensor) -> tl.tensor:
+    index = (tl.zeros(values.shape, tl.int32) + slot) & (LANES - 1)
+    return tl.gather(by_channel(values), by_channel(index), 1).reshape(values.shape)
+
+
+@triton.jit
+def sums_over_channel(values: tl.tensor, slot: tl.tensor, LATER: tl.constexpr) -> tl.tensor:
+    """Of the lanes on one side of each, and of all."""
+    running = tl.cumsum(by_channel(values), 1, reverse=LATER).reshape(values.shape)
+    other = slot + (1 if LATER else -1)
+    others = tl.where((other >= 0) & (other < LANES), from_slot(running, other), 0)
+    return others, from_slot(running, 0 if LATER else LANES - 1)
+
+
+@triton.jit
+def _load_fours(start: tl.tensor, left: tl.tensor, RUN: tl.constexpr) -> tl.tensor:
+    run = ()
+    for i in tl.static_range(RUN // 4):
+        four = tl.load(start[:, None] + 4 * i + tl.arange(0, 4), (left > 4 * i)[:, None], 0)
+        evens, odds = tl.split(four.reshape(start.shape[0], 2, 2))
+        first, third = tl.split(evens)
+        second, fourth = tl.split(odds)
+        run += (first, second, third, fourth)
+    return run
+
+
+@triton.jit
+def load_run(
+    s: tl.tensor,
+    tensor: tl.tensor,
+    row: tl.tensor,
+    channel: tl.tensor,
+    t: tl.tensor,
+    left: tl.tensor,
+    RUN: tl.constexpr,
+) -> tl.tensor:
+    """The steps from ``t``, of which ``left`` are there."""
+    start = series(tensor, row, channel, t)
+    if tensor.unit == 4 and s.unit == 4:
+        run = _load_fours(start, left, RUN)
+    else:
+        run = ()
+        for i in tl.static_range(RUN):
+            run += (tl.load(series(tensor, row, channel, t + i), left > i, 0),)
+    return run
+
+
+@triton.jit
+def add_run(
+    s: tl.tensor,
+    tensor: tl.tensor,
+    row: tl.tensor,
+    channel: tl.tensor,
+    t: tl.tensor,
+    left: tl.tensor,
+    run: tl.tensor,
+    first_state: tl.tensor,
+) -> None:
+    """Each pass adds its share."""
+    if tensor.unit == 4 and s.unit == 4:
+        for i in tl.static_range(len(run) // 4):
+            evens, odds = (
+                tl.join(run[4 * i], run[4 * i + 2]),
+                tl.join(run[4 * i + 1], run[4 * i + 3]),
+            )
+            to = series(tensor, row, channel, t + 4 * i)[:, None] + tl.arange(0, 4)
+            add_share(
+                to,
+                tl.join(evens, odds).reshape(t.shape[0], 4),
+                (left > 4 * i)[:, None],
+                first_state,
+            )
+    else:
+        for i in tl.static_range(len(run)):
+            add_share(series(tensor, row, channel, t + i), run[i], left > i, first_state)
+
+
+@triton.jit
+def steps_left(end: tl.tensor, t: tl.tensor) -> tl.tensor:
+    return tl.minimum(tl.maximum(end - t, 0), 16).to(tl.int32)
+
+
+@triton.jit
+def coefficient_run(
+    tensor: tl.tensor,
+    size: tl.tensor,
+    row: tl.tensor,
+    channel: tl.tensor,
+    n: tl.tensor,
+    t: tl.tensor,
+    left: tl.tensor,
+    RUN: tl.constexpr,
+) -> tl.tensor:
+    """One state's B or C, where ``size`` channels form a group."""
+    state = tensor.data + n * tensor.stride[2] * tensor.unit
+    if size is None:
+        run = (tl.load(state + channel * tensor.stride[1] * tensor.unit, left > 0, 0),) * RUN
+    else:
+        start = (row * tensor.stride[0] + channel // size * tensor.stride[1]) * tensor.unit
+        run = _load_fours(state + start + t, left, RUN)
+    return run
+
+
+@triton.jit
+def run_sizes(s: tl.tensor, delta: tl.tensor, bias: tl.tensor, left: tl.tensor) -> tl.tensor:
+    """A run's dt, and their sum."""
+    dt, total = (), tl.zeros_like(delta[0])
+    for i in tl.static_range(len(delta)):
+        dt += (step_sizes(s, delta[i] + bias, left > i),)
+        total += dt[i]
+    return dt, total
