@@ -4,6 +4,7 @@
 #include <array>
 #include <numbers>
 
+#include "common/quick.h"
 #include "common/simd.h"
 
 namespace pipeops {
@@ -94,15 +95,7 @@ struct Logistic {
 
   PIPEOPS_INLINE Vec<T> sigmoid() const { return (x > 0 ? splat<T>(1) : small) / (1 + small); }
 
-  // log(1 + e) = 2 atanh(e / (2 + e)), whose argument is at most a third.
-  PIPEOPS_INLINE Vec<T> softplus() const {
-    constexpr int kTerms = sizeof(T) == 4 ? 7 : 16;
-    const Vec<T> w = small / (2 + small), square = w * w;
-    Vec<T> sum = splat(T(2) / (2 * kTerms - 1));
-    unroll<kTerms - 1>(
-        [&](auto i) PIPEOPS_INLINE_LAMBDA { sum = sum * square + T(2) / (2 * (kTerms - i) - 3); });
-    return at_least(x, Vec<T>{}) + w * sum;
-  }
+  PIPEOPS_INLINE Vec<T> softplus() const { return at_least(x, Vec<T>{}) + quick_log1p<T>(small); }
 };
 
 }  // namespace pipeops

@@ -1,5 +1,5 @@
-// Arithmetic that a GPU does in one instruction in float32, to a rounding or two. The standard
-// functions wrap it in several more, for the sake of subnormal numbers.
+// Arithmetic that is right to a rounding or two, without the standard functions' care for subnormal
+// numbers and special cases. On a GPU, a float32 quotient or power of two is then one instruction.
 #pragma once
 
 #include <cmath>
@@ -28,6 +28,17 @@ PIPEOPS_INLINE T quick_exp2(T x) {
   } else
 #endif
     return std::exp2(x);
+}
+
+// log(1 + e) = 2 atanh(e / (2 + e)), for e from 0 to 1 in a T or a vector of them.
+template <class T, class V>
+PIPEOPS_INLINE V quick_log1p(V e) {
+  constexpr int kTerms = sizeof(T) == 4 ? 7 : 16;
+  const V w = quick_quotient<V>(e, 2 + e), square = w * w;
+  V sum = T(2) / (2 * kTerms - 1) - V{};
+  unroll<kTerms - 1>(
+      [&](auto i) PIPEOPS_INLINE_LAMBDA { sum = sum * square + T(2) / (2 * (kTerms - i) - 3); });
+  return w * sum;
 }
 
 }  // namespace pipeops

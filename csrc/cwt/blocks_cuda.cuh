@@ -151,8 +151,10 @@ class GpuBlock {
   template <class Source>
   __device__ __forceinline__ void add_gradient(Batch batch, C* scratch, Source source) const {
     block_fft(scratch, batch.bits, batch.count, source, WorkArray<T>{scratch, batch.bits});
+#pragma unroll 1
     for (int which = 0; which < batch.count; ++which) {
       const Band band = band_of(batch.first + which);
+#pragma unroll 2
       for (int i = (threadIdx.x - band.place) & (blockDim.x - 1); i < band.bins; i += blockDim.x) {
         const int bin = (w_.group.first_bin + band.place + i) & ((1 << batch.bits) - 1);
         C& total = gradient()[band.place + i];

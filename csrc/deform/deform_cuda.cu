@@ -153,7 +153,7 @@ __device__ __forceinline__ void write_taps(const Sites<T>& sites, const Ledger<T
 
 // Without grad_x it gives only the taps' gradients, whose order of addition is fixed.
 template <class T, class S>
-__global__ void __launch_bounds__(kThreads, std::max(S::kResident - 1, 1))
+__global__ void __launch_bounds__(kThreads, S::kResidentBackward)
     backward(const __grid_constant__ Sampling<T> s, const __grid_constant__ Division division,
              int64_t channels, const __grid_constant__ View<const T, 3> grad_out,
              const __grid_constant__ View<T, 3> grad_x,

@@ -141,7 +141,11 @@ class Strip {
   };
   static constexpr int kSize = Width * Count;
   // Blocks on a multiprocessor, for as many loads in flight as the registers allow.
-  static constexpr int kResident = (Count > 4 ? 3 : 5) * 4 / sizeof(T);
+  static constexpr int kResident = (Count > 4 ? 3 : 5) * 4 / sizeof(T),
+                       kResidentBackward = (Count > 4   ? 2
+                                            : Count > 1 ? 3
+                                                        : 4) *
+                                           4 / sizeof(T);
 
   // Calls body(strip) for each of this lane's strips of a group.
   template <class Body>

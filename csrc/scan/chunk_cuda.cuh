@@ -28,7 +28,6 @@ class Chunk : public Part<T> {
   // Reads `rates`, and any constant B and C.
   __device__ __forceinline__ void begin_pass() {
     const Scan<T>& s = this->s;
-    __syncthreads();
     if (!s.B_varies) tiles_.B.fetch(by_state(s.B.data, s.B.stride[1], s.B.stride[2]));
     if (!s.C_varies) tiles_.C.fetch(by_state(s.C.data, s.C.stride[1], s.C.stride[2]));
     rates = load(by_state(s.A.data, s.A.stride[0], s.A.stride[1]));

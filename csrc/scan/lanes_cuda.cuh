@@ -6,6 +6,8 @@
 
 namespace pipeops {
 
+constexpr int kChunkLanes = kChunk / kRun;
+
 // Lanes to a channel, threads in a block, and states in a stage of B and C. `Varying` promises that
 // B and C both do, which leaves no branch among the states.
 template <class T, int Lanes, int Threads, int States, bool Varying>
@@ -13,14 +15,17 @@ struct Shape {
   using Real = T;
   static constexpr int kLanes = Lanes, kThreads = Threads, kStates = States,
                        kChannels = Threads / Lanes, kSteps = Lanes * kRun,
-                       kResidentBlocks = 2048 / sizeof(T) / Threads;
+                       kRegisters = sizeof(T) == 4 ? 128 : 255,
+                       kResidentBlocks = 65536 / kRegisters / Threads;
   static constexpr bool kVarying = Varying;
 
   struct Staged {
     Tile<T, kChannels, kSteps, Threads> u, delta, out;  // z comes in where y goes out
     Tile<T, States, kSteps, Threads> B[2], C[2];        // they take turns
     struct State {
-      T rate, carried, measured;  // A for powers of two; at the tile's start; the tile's, from zero
+      T rate;                     // A, for powers of two
+      T carried, measured;        // at the tile's start; at its end, from zero
+      T starts[kSteps / kChunk];  // at the start of each of its chunks
     } states[kPassStates][kChannels];
   };
 };
@@ -41,7 +46,6 @@ class Lane : public Part<T> {
   // Reads the pass's rates, and sends for its first tile. `Output` is whether it needs C and z.
   template <bool Output>
   __device__ __forceinline__ void begin_pass(int64_t time) {
-    __syncthreads();
     fetch_inputs(time);
     fetch_coefficients<Output>(0, time);
     for_each_own_state([&](int n) {
@@ -54,6 +58,7 @@ class Lane : public Part<T> {
   // A channel's lanes share out its states.
   template <class Body>
   __device__ __forceinline__ void for_each_own_state(Body body) const {
+#pragma unroll 1
     for (int n = slot; n < this->states; n += S::kLanes) body(n);
   }
 
@@ -88,8 +93,8 @@ class Lane : public Part<T> {
 #pragma unroll 1
       for (int n = low; n < (last ? this->states : high); ++n) {
         body(
-            n, [&] { return over_steps(staged.B[turn], s.B, s.B_varies, n); },
-            [&] { return over_steps(staged.C[turn], s.C, s.C_varies, n); });
+            n, [&] { return over_steps(staged.B[turn], n - low, s.B, s.B_varies, n); },
+            [&] { return over_steps(staged.C[turn], n - low, s.C, s.C_varies, n); });
       }
     }
   }
@@ -142,9 +147,9 @@ class Lane : public Part<T> {
       staged.C[turn_].fetch(this->C_patch(n, time, S::kSteps));
   }
 
-  __device__ __forceinline__ Run<T> over_steps(auto& tile, const View<const T, 4>& tensor,
+  __device__ __forceinline__ Run<T> over_steps(auto& tile, int row, const View<const T, 4>& tensor,
                                                bool varies, int n) const {
-    if (S::kVarying || varies) return tile.run(unsigned(n) % S::kStates, slot);
+    if (S::kVarying || varies) return tile.run(row, slot);
     return repeated(this->has_channel() ? *tensor.at(0, this->channel(), this->first_state + n)
                                         : T{0});
   }

@@ -67,12 +67,13 @@ class Part {
         B_(s.B.at(row, group_in(s.B))),
         C_(s.C.at(row, group_in(s.C))) {}
 
-  // Calls body() with `first_state` and `states` set for each pass.
+  // Calls body() with `first_state` and `states` set for each pass, and a barrier after it.
   template <class Body>
   __device__ __forceinline__ void for_each_pass(Body body) {
     for (first_state = 0; first_state < s.states(); first_state += kPassStates) {
       states = within(s.states() - first_state, kPassStates);
       body();
+      __syncthreads();
     }
   }
 
@@ -111,7 +112,7 @@ class Part {
     if (s.softplus) {
       unroll<Count>([&](auto t) {
         const T x = dt.values[t];
-        dt.values[t] = (x < 0 ? T{0} : x) + std::log1p(quick_exp2(-kLog2e<T> * std::fabs(x)));
+        dt.values[t] = (x < 0 ? T{0} : x) + quick_log1p<T>(quick_exp2(-kLog2e<T> * std::fabs(x)));
       });
     }
     return only_first(live, dt);

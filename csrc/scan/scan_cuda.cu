@@ -16,15 +16,15 @@ constexpr T kVanished = std::numeric_limits<T>::min_exponent - std::numeric_limi
 
 // It goes from the segment's end, so that each term decays over the dt covered so far.
 template <class S, class T>
-__global__ void __launch_bounds__(S::kThreads, S::kResidentBlocks)
+__global__ void __maxnreg__(S::kRegisters)
     measure(const __grid_constant__ Scan<T> s, const __grid_constant__ Edges<T> edges) {
   constexpr int kSteps = S::kSteps;
   for_each_task(tasks_of(s), [&](int64_t task) {
     Lane<S> me(s, task);
-    T* const totals = me.staged.out.values + threadIdx.x;
+    T* const totals = me.staged.out.values + me.column * S::kLanes;  // (state, channel, lane)
     me.for_each_pass([&] {
       me.template begin_pass<false>(me.end - kSteps);
-      for (int n = 0; n < me.states; ++n) totals[n * S::kThreads] = 0;
+      unroll<kPassStates>([&](auto n) { totals[n * S::kThreads + me.slot] = 0; });
       double covered = 0;
       for (int64_t time = me.end - kSteps; time >= me.first; time -= kSteps) {
         Run<T> dt, drive, wait;
@@ -44,7 +44,8 @@ __global__ void __launch_bounds__(S::kThreads, S::kResidentBlocks)
           const Run<T> b = B();
           const T rate = me.state(n).rate;
           T total = 0;
-          if (rate < 0 && rate * least_wait < kVanished<T>) {
+          if (__all_sync(kWholeWarp,
+                         !me.has_channel() || (rate < 0 && rate * least_wait < kVanished<T>))) {
             // Every factor is zero, and all that is left to carry is a NaN.
             total = nothing * b.sum();
           } else {
@@ -52,19 +53,32 @@ __global__ void __launch_bounds__(S::kThreads, S::kResidentBlocks)
               total += quick_exp2(rate * wait.values[t]) * (b.values[t] * drive.values[t]);
             });
           }
-          totals[n * S::kThreads] += total;
+          totals[n * S::kThreads + me.slot] += total;
         });
       }
-      const bool writes = me.has_channel() && me.slot == 0;
-      for (int n = 0; n < me.states; ++n) {
-        const T total = me.template sum_over_channel<true>(totals[n * S::kThreads]).all;
-        if (writes)
-          *edges.values.at(me.row, me.segment + 1, me.first_state + n, me.channel()) = total;
-      }
-      if (writes)
-        edges.elapsed[(me.row * s.segments + me.segment) * s.dim() + me.channel()] = covered;
+      __syncthreads();
+      me.for_each_own_state([&](int n) {
+        if (!me.has_channel()) return;
+        *edges.values.at(me.row, me.segment + 1, me.first_state + n, me.channel()) =
+            reinterpret_cast<const Pack<T, S::kLanes>&>(totals[n * S::kThreads]).sum();
+        if (n == 0)
+          edges.elapsed[(me.row * s.segments + me.segment) * s.dim() + me.channel()] = covered;
+      });
     });
   });
+}
+
+template <class S>
+__device__ __forceinline__ void keep_checkpoints(const Lane<S>& me, int64_t time) {
+  const int chunks = within(ceil_div(me.s.u.shape[2] - time, kChunk), S::kSteps / kChunk);
+#pragma unroll 1
+  for (int i = fresh_thread_index(); i < chunks * kPassStates * S::kChannels; i += S::kThreads) {
+    const int column = i % S::kChannels, n = i / S::kChannels % kPassStates,
+              chunk = i / S::kChannels / kPassStates;
+    if (column >= me.channels || n >= me.states) continue;
+    *me.s.checkpoints.at(me.row, time / kChunk + chunk, me.first_state + n,
+                         me.first_channel + column) = me.staged.states[n][column].starts[chunk];
+  }
 }
 
 // Takes the states over the tile at `time`. The hardware's exp2 is enough: its error compounds only
@@ -81,12 +95,8 @@ __device__ __forceinline__ void cross(Lane<S>& me, int64_t time, const View<T, 3
   }
   unroll<kRun>([&](auto t) { drive.values[t] *= dt.values[t]; });
   const T own = dt.sum();
+  const int chunk = me.slot / kChunkLanes;
   const auto covered = me.template sum_over_channel<false>(own);
-  const int64_t own_time = time + me.slot * kRun;
-  const bool keeps =
-      s.checkpoints.data && own_time % kChunk == 0 && own_time < s.u.shape[2] && me.has_channel();
-  T* checkpoint =
-      keeps ? s.checkpoints.at(me.row, own_time / kChunk, me.first_state, me.channel()) : nullptr;
 
   me.template for_each_state<true>(time, time + kSteps, [&](int n, auto B, auto C) {
     auto& state = me.state(n);
@@ -115,7 +125,7 @@ __device__ __forceinline__ void cross(Lane<S>& me, int64_t time, const View<T, 3
       out.values[t] += c.values[t] * h;
     });
     if (me.slot == S::kLanes - 1) state.measured = offset;
-    if (keeps) *checkpoint = start, checkpoint += s.checkpoints.stride[2];
+    if (me.slot % kChunkLanes == 0) state.starts[chunk] = start;
   });
 
   Run<T>& staged = me.staged.out.run(me.column, me.slot);
@@ -124,7 +134,8 @@ __device__ __forceinline__ void cross(Lane<S>& me, int64_t time, const View<T, 3
     out = gated(out, staged);
   }
   staged = only_first(me.live_steps(time), out);
-  me.staged.out.store(me.series(y, time, kSteps), me.first_state > 0);
+  me.staged.out.send(me.series(y, time, kSteps), me.first_state > 0);
+  if (s.checkpoints.data) keep_checkpoints(me, time);
   me.for_each_own_state([&](int n) {
     auto& state = me.state(n);
     state.carried = Stretch<T>{state.rate * kLn2<T> * covered.all, state.measured}(state.carried);
@@ -133,7 +144,7 @@ __device__ __forceinline__ void cross(Lane<S>& me, int64_t time, const View<T, 3
 
 // `edges` has no data if there is one segment.
 template <class S, class T>
-__global__ void __launch_bounds__(S::kThreads, S::kResidentBlocks)
+__global__ void __maxnreg__(S::kRegisters)
     forward(const __grid_constant__ Scan<T> s, const __grid_constant__ View<T, 4> edges,
             const __grid_constant__ View<T, 3> y, const __grid_constant__ View<T, 3> last_state) {
   for_each_task(tasks_of(s), [&](int64_t task) {

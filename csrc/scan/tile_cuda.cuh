@@ -48,8 +48,8 @@ struct alignas(16) Tile {
         patch, [](auto* here, auto* there, bool inside) { start_copy(here, there, inside); });
   }
 
-  // It has a barrier at each end.
-  __device__ __forceinline__ void store(const Patch<T>& patch, bool add = false) {
+  // It starts with a barrier.
+  __device__ __forceinline__ void send(const Patch<T>& patch, bool add = false) {
     __syncthreads();
     if (add) {
       // Nothing else adds here, but an atomic addition does not wait for memory.
@@ -61,6 +61,11 @@ struct alignas(16) Tile {
         if (inside) *there = *here;
       });
     }
+  }
+
+  // Afterwards the tile is free.
+  __device__ __forceinline__ void store(const Patch<T>& patch, bool add = false) {
+    send(patch, add);
     __syncthreads();
   }
 

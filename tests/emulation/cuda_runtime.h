@@ -21,6 +21,7 @@
 #define __shared__
 #define __grid_constant__
 #define __launch_bounds__(...)
+#define __maxnreg__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __forceinline__ inline
 #define __noinline__
@@ -120,6 +121,12 @@ T __shfl_up_sync(unsigned, T value, unsigned distance) {
 template <class T>
 T __shfl_xor_sync(unsigned, T value, int mask) {
   return emulation::shuffle(value, threadIdx.x % 32 ^ mask);
+}
+
+inline bool __all_sync(unsigned mask, bool value) {
+  for (int distance = 1; distance < 32; distance *= 2)
+    value &= __shfl_xor_sync(mask, value, distance);
+  return value;
 }
 
 template <class T>

@@ -8,7 +8,6 @@ from pipeops.ops._triton import block_size, ceil_div, launch, program
 from pipeops.ops.scan.division import Scan
 from pipeops.ops.scan.triton_lanes import (
     LANES,
-    by_channel,
     coefficient_run,
     from_slot,
     load_run,
@@ -41,6 +40,24 @@ def _chain_slowly(
 
 
 @triton.jit
+def _coefficient_run(
+    s: tl.tensor,
+    row: tl.tensor,
+    channel: tl.tensor,
+    n: tl.tensor,
+    t: tl.tensor,
+    left: tl.tensor,
+    BACKWARD: tl.constexpr,
+    RUN: tl.constexpr,
+) -> tl.tensor:
+    if BACKWARD:
+        run = coefficient_run(s.C, s.C_size, row, channel, n, t, left, RUN)
+    else:
+        run = coefficient_run(s.B, s.B_size, row, channel, n, t, left, RUN)
+    return run
+
+
+@triton.jit
 def _measure(
     s: tl.tensor,
     source: tl.tensor,
@@ -66,6 +83,7 @@ def _measure(
             t = ((segment * tiles + (done if BACKWARD else tiles - 1 - done)) * LANES + slot) * RUN
             left = steps_left(length, t)
             given = load_run(s, source, row, channel, t, left, RUN)
+            run = _coefficient_run(s, row, channel, first_state, t, left, BACKWARD, RUN)
             dt, total = run_sizes(s, load_run(s, s.delta, row, channel, t, left, RUN), bias, left)
             so_far, whole = sums_over_channel(total, slot, not BACKWARD)
             so_far += covered.to(rates.dtype)
@@ -82,19 +100,16 @@ def _measure(
                     drives += (given[i] * dt[i],)
             n = states * 0
             while n < states:
-                if BACKWARD:
-                    run = coefficient_run(
-                        s.C, s.C_size, row, channel, first_state + n, t, left, RUN
-                    )
-                else:
-                    run = coefficient_run(
-                        s.B, s.B_size, row, channel, first_state + n, t, left, RUN
-                    )
+                # The next state's, so that it arrives meanwhile.
+                later = first_state + tl.minimum(n + 1, states - 1)
+                next_run = _coefficient_run(s, row, channel, later, t, left, BACKWARD, RUN)
                 rate, share = from_slot(rates, n), tl.zeros_like(rates)
                 for i in tl.static_range(RUN):
                     share += tl.exp2(rate * waits[i]) * (run[i] * drives[i])
-                summed = tl.sum(by_channel(share), 1, keep_dims=True)
-                totals += tl.where(by_channel(slot == n), summed, 0).reshape(THREADS)
+                for level in tl.static_range(4):
+                    share += from_slot(share, slot ^ (1 << level))
+                totals += tl.where(slot == n, share, 0)
+                run = next_run
                 n += 1
             done += 1
         tl.store(

@@ -16,7 +16,6 @@ from pipeops.ops.scan.triton_edges import find_edges
 from pipeops.ops.scan.triton_lanes import (
     LANES,
     add_run,
-    by_channel,
     coefficient_run,
     from_slot,
     load_run,
@@ -29,7 +28,6 @@ from pipeops.ops.scan.triton_lanes import (
 )
 from pipeops.ops.scan.triton_tiles import (
     LOG2E,
-    chain,
     edge,
     extent,
     gate_of,
@@ -44,7 +42,7 @@ __all__ = ["selective_scan", "selective_scan_backward"]
 
 _CHUNK = tl.constexpr(CHUNK)
 _TILE = 256
-_REGISTERS = 168  # for twelve warps on a multiprocessor
+_FEW_PROGRAMS, _REGISTERS = 256, 168  # beyond which twelve warps should share a multiprocessor
 _FEW_CHANNELS, _ENOUGH_CHANNELS = 1024, 16384  # to split time, and then to fill a large card
 
 
@@ -75,8 +73,11 @@ def _take_state(
         inputs += (b[i] * drives[i],)
         if i > 0:
             offset = tl.fma(decays[i], offset, inputs[i])
-    pairs = by_channel(tl.exp2(rate * own)), by_channel(offset)
-    offset = tl.associative_scan(pairs, 1, chain)[1].reshape(slot.shape)
+    factor = tl.exp2(rate * own)
+    for level in tl.static_range(4):
+        other = slot - (1 << level)
+        offset = tl.where(other >= 0, tl.fma(factor, from_slot(offset, other), offset), offset)
+        factor *= from_slot(factor, other)  # wrong only where it is not used again
     start = tl.exp2(rate * before) * carried + tl.where(slot > 0, from_slot(offset, slot - 1), 0)
     h, added = start, ()
     for i in tl.static_range(len(dt)):
@@ -172,6 +173,6 @@ def selective_scan(s: Scan, y: Tensor, last_state: Tensor) -> None:
         batch * segments * strips,
         *(inputs, segments, tiles, starts, strided(s.checkpoints), timed(y)),
         last_state if segments == 1 else None,
-        maxnreg=_REGISTERS,
+        maxnreg=_REGISTERS if batch * segments * strips > _FEW_PROGRAMS else None,
         **constants,
     )

@@ -45,34 +45,32 @@ def with_coefficients_in_fours(s: Scan) -> Scan:
 def place(s: tl.tensor, segments: tl.tensor, THREADS: tl.constexpr) -> tl.tensor:
     """This program's row and segment, and each thread's channel, slot, and whether it counts."""
     row, segment, strip = program(segments, tl.cdiv(s.dim, THREADS // LANES))
-    channel = strip * (THREADS // LANES) + tl.arange(0, THREADS) // LANES
-    return (
-        row,
-        segment,
-        tl.minimum(channel, s.dim - 1),
-        tl.arange(0, THREADS) % LANES,
-        channel < s.dim,
-    )
-
-
-@triton.jit
-def by_channel(values: tl.tensor) -> tl.tensor:
-    return values.reshape(values.shape[0] // LANES, LANES)
+    # A warp's two channels take turns, so that neighbouring lanes read the same B and C.
+    thread = tl.arange(0, THREADS)
+    channel = strip * (THREADS // LANES) + thread // 32 * 2 + thread % 2
+    return row, segment, tl.minimum(channel, s.dim - 1), thread % 32 // 2, channel < s.dim
 
 
 @triton.jit
 def from_slot(values: tl.tensor, slot: tl.tensor) -> tl.tensor:
-    index = (tl.zeros(values.shape, tl.int32) + slot) & (LANES - 1)
-    return tl.gather(by_channel(values), by_channel(index), 1).reshape(values.shape)
+    """The value in another of the channel's lanes, counted round a circle."""
+    lane = 2 * (slot & (LANES - 1)) + tl.arange(0, values.shape[0]) % 2
+    warps: tl.constexpr = values.shape[0] // 32
+    return tl.gather(values.reshape(warps, 32), lane.reshape(warps, 32), 1).reshape(values.shape)
+
+
+@triton.jit
+def _beside(values: tl.tensor, other: tl.tensor) -> tl.tensor:
+    return tl.where((other >= 0) & (other < LANES), from_slot(values, other), 0)
 
 
 @triton.jit
 def sums_over_channel(values: tl.tensor, slot: tl.tensor, LATER: tl.constexpr) -> tl.tensor:
     """Of the lanes on one side of each, and of all."""
-    running = tl.cumsum(by_channel(values), 1, reverse=LATER).reshape(values.shape)
-    other = slot + (1 if LATER else -1)
-    others = tl.where((other >= 0) & (other < LANES), from_slot(running, other), 0)
-    return others, from_slot(running, 0 if LATER else LANES - 1)
+    side: tl.constexpr = 1 if LATER else -1
+    for level in tl.static_range(4):
+        values += _beside(values, slot + side * (1 << level))
+    return _beside(values, slot + side), from_slot(values, 0 if LATER else LANES - 1)
 
 
 @triton.jit

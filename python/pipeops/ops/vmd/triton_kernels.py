@@ -1,7 +1,7 @@
 """The sweeps in Triton.
 
-One program runs all of a signal's sweeps, with the residual in registers and the modes in L2. A
-longer signal is cut into tiles, with two launches for each sweep. Neither path waits for the host.
+One program runs all of a signal's sweeps, with the modes in cache. A longer signal is cut into
+tiles, with two launches for each sweep. Neither path waits for the host.
 """
 
 import math
