@@ -49,3 +49,12 @@ def stretch(windows: Tensor, share: float, generator: torch.Generator) -> Tensor
             for spectrum, factor in zip(spectra, factors.tolist(), strict=True)
         ]
     )
+
+
+def shift(windows: Tensor, share: float, generator: torch.Generator) -> Tensor:
+    """Moves each window by up to ``share`` of its length. Its mirror image fills the space."""
+    length = windows.shape[-1]
+    reach = int(share * length)
+    padded = torch.nn.functional.pad(windows, (reach, reach), "reflect")
+    starts = torch.randint(2 * reach + 1, (len(windows),), generator=generator).tolist()
+    return torch.stack([row[:, at : at + length] for row, at in zip(padded, starts, strict=True)])

@@ -1,49 +1,120 @@
 """The published models, by name."""
 
 import inspect
+from collections.abc import Callable, Iterable, Sequence
+from importlib import import_module
 from typing import Any
 
-from pipeops.models.base import Network, Recipe
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pipeops.models.base import Cleaner, Described, Network, PipelineModel, Samples
 from pipeops.models.cnn_gru import CnnGru
+from pipeops.models.recipes import PlainRecipe, Recipe
 from pipeops.ops import _checks
 
-__all__ = ["CnnGru", "Network", "Recipe", "create", "default_window", "names", "options", "recipe"]
+__all__ = [
+    "Cleaner",
+    "CnnGru",
+    "Network",
+    "PlainRecipe",
+    "Recipe",
+    "create",
+    "default_window",
+    "demo_settings",
+    "fit_pipeline",
+    "is_network",
+    "names",
+    "options",
+    "recipe",
+    "trusted_types",
+]
 
-_NETWORKS: dict[str, type[Network]] = {"cnn-gru": CnnGru}
+# Imported on first use, so that the operators do not cost scikit-learn's import.
+_MODELS = {
+    "cnn-gru": ("cnn_gru", "CnnGru"),
+}
 
 
 def names() -> list[str]:
-    return list(_NETWORKS)
+    return list(_MODELS)
 
 
-def _network(name: str) -> type[Network]:
-    _checks.choice("model", name, _NETWORKS)
-    return _NETWORKS[name]
+def _model(name: str) -> type[Described]:
+    _checks.choice("model", name, _MODELS)
+    module, attribute = _MODELS[name]
+    return getattr(import_module(f"{__name__}.{module}"), attribute)
+
+
+def _builder(name: str) -> Callable[..., Any]:
+    model = _model(name)
+    return model.build if issubclass(model, PipelineModel) else model
+
+
+def is_network(name: str) -> bool:
+    """Whether a model is a torch network. The others are scikit-learn pipelines."""
+    return issubclass(_model(name), Network)
 
 
 def options(name: str) -> dict[str, Any]:
     """A model's options, with their defaults."""
-    parameters = inspect.signature(_network(name)).parameters.values()
-    return {each.name: each.default for each in parameters if each.default is not each.empty}
+    parameters = inspect.signature(_builder(name)).parameters.values()
+    return {each.name: each.default for each in parameters if each.kind is each.KEYWORD_ONLY}
 
 
 def default_window(name: str) -> float:
     """The window of the model's paper, in seconds."""
-    return _network(name).default_window
+    return _model(name).default_window
 
 
-def recipe(name: str, which: str = "default") -> Recipe:
-    """How a model is trained: ``"default"`` or ``"paper"``."""
-    recipes = _network(name).recipes
+def demo_settings(name: str) -> dict[str, Any]:
+    """The arguments of ``train`` that suit the model's simulator."""
+    return dict(_model(name).demo)
+
+
+def recipe(name: str, which: str = "default") -> Any:
+    """``"default"`` or ``"paper"``: a network's ``Recipe``, or a pipeline's ``PlainRecipe``."""
+    recipes = _model(name).recipes
     _checks.choice("recipe", which, recipes)
     return recipes[which]
 
 
 def create(
-    name: str, *, n_channels: int, n_classes: int, sample_rate: float, n_times: int, **settings: Any
-) -> Network:
-    """An untrained network from raw ``(batch, n_channels, n_times)`` windows to logits."""
+    name: str,
+    *,
+    n_channels: int,
+    n_classes: int,
+    sample_rate: float,
+    n_times: int,
+    channel_names: Sequence[str] | None = None,
+    **settings: Any,
+) -> Any:
+    """An untrained network or pipeline for raw ``(batch, n_channels, n_times)`` windows.
+
+    ``channel_names`` lets options name a channel where they would number it.
+    """
     known = options(name)
     for key in settings:
         _checks.choice(f"an option of {name}", key, known)
-    return _network(name)(n_channels, n_classes, sample_rate, n_times, **settings)
+    build = _builder(name)
+    if "channel_names" in inspect.signature(build).parameters:
+        settings["channel_names"] = channel_names
+    return build(n_channels, n_classes, sample_rate, n_times, **settings)
+
+
+def fit_pipeline(pipeline: Any, batches: Iterable[tuple[Samples, ArrayLike]], seed: int = 0) -> Any:
+    """``pipeline.fit`` on batches of ``(windows, targets)``, holding only their features."""
+    seeds = [key for key in pipeline.get_params() if key.endswith("random_state")]
+    pipeline.set_params(**dict.fromkeys(seeds, seed % 2**32))
+    # The leading steps that learn nothing can run a batch at a time.
+    fixed = next(
+        index for index, (_, step) in enumerate(pipeline.steps) if not hasattr(step, "stateless")
+    )
+    found = [(pipeline[:fixed].transform(windows), targets) for windows, targets in batches]
+    pipeline[fixed:].fit(*(np.concatenate(each) for each in zip(*found, strict=True)))
+    return pipeline
+
+
+def trusted_types() -> list[str]:
+    """The types, beyond skops's own list, that a saved pipeline may hold."""
+    return list(import_module(f"{__name__}.classifiers").TRUSTED_TYPES)

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pipeops.models.base import Network, Recipe
+from pipeops.models.base import Network
+from pipeops.models.recipes import Recipe
 from pipeops.nn import CoordinateAttention, DCNv4, LDConv, Scalogram, SNRFusion
 from pipeops.ops import _checks
 from pipeops.ops._library import widened
@@ -82,6 +83,16 @@ class CnnGru(Network):
     """The parallel CNN-GRU for pipeline acoustics. docs/cnn-gru.md describes each option."""
 
     default_window = 1.0
+    # The simulated faults are broad in frequency and brief in time, and the sensors do not differ.
+    demo: ClassVar = {
+        "epochs": 16,
+        "omega0": 6.0,
+        "n_frequencies": 48,
+        "n_columns": 8,
+        "colour": 0,
+        "stretch": 0,
+        "noisy_share": 0.25,
+    }
     recipes: ClassVar = {
         "paper": Recipe(
             epochs=400,
@@ -188,7 +199,7 @@ class CnnGru(Network):
         peak = x.abs().amax(-1, keepdim=True).clamp(min=1e-30)
         return x / peak, peak
 
-    def features(self, x: Tensor) -> Tensor:
+    def features(self, x: Tensor, start: Tensor | None = None) -> Tensor:
         waveform, peak = self.preprocess(x)
         image = (self.scalogram(waveform) + _POWER_FLOOR).log()
         if self.keep_level:
