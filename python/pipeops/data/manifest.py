@@ -4,10 +4,11 @@ import csv
 import difflib
 import io
 import re
-import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+from pipeops.data.names import refuse_near_twins, tidy
 
 _COLUMNS = ("path", "label", "group", "split", "start", "end", "sample_rate")
 _SPLITS = {
@@ -15,6 +16,10 @@ _SPLITS = {
     "val": ("val", "valid", "validation", "dev"),
     "test": ("test", "testing"),
 }
+
+
+class NoHeaderError(ValueError):
+    pass
 
 
 class Row(NamedTuple):
@@ -35,7 +40,8 @@ def split_name(text: str, place: str) -> str:
     raise ValueError(f"{place}: {text!r} is not a split; write train, val or test")
 
 
-def read_manifest(path: Path) -> list[Row]:
+def read_manifest(path: Path, needed: Sequence[str] = ("path", "label")) -> list[Row]:
+    """The rows of a table that has at least the needed columns, filled in."""
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
@@ -43,11 +49,12 @@ def read_manifest(path: Path) -> list[Row]:
             f"{path} is not UTF-8 text; "
             "pass a folder of classes, or a manifest saved as 'CSV UTF-8'"
         ) from None
-    rows = [_row(path, f"{path}, line {line}", cells) for line, cells in _records(path, text)]
+    records = _records(path, text, needed)
+    rows = [_row(path, f"{path}, line {line}", cells, needed) for line, cells in records]
     if not rows:
         raise ValueError(f"{path} has a header but no rows; add a row for each recording")
     for column in ("label", "group"):
-        _refuse_near_twins(path, column, {getattr(row, column) or "" for row in rows})
+        refuse_near_twins(path, column, {getattr(row, column) or "" for row in rows})
     return rows
 
 
@@ -57,14 +64,12 @@ def _column(title: str) -> str:
     return re.sub(r"[\s_-]+", "_", title.strip())
 
 
-def _records(path: Path, text: str) -> Iterator[tuple[int, dict[str, str]]]:
+def _records(path: Path, text: str, needed: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
     """The rows under the header, which may follow a title. The header shows the separator."""
     for separator in ",;\t|":
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
         try:
-            header = next(
-                (row for row in reader if {"path", "label"} <= set(map(_column, row))), None
-            )
+            header = next((row for row in reader if set(needed) <= set(map(_column, row))), None)
             if header is None:
                 continue
             columns = _checked_columns(path, header)
@@ -85,7 +90,8 @@ def _records(path: Path, text: str) -> Iterator[tuple[int, dict[str, str]]]:
             return
         except csv.Error as error:
             raise ValueError(f"{path}, line {reader.line_num} is not valid CSV: {error}") from None
-    raise ValueError(f"{path} has no header with 'path' and 'label'; start the manifest with one")
+    titles = " and ".join(map(repr, needed))
+    raise NoHeaderError(f"{path} has no header with {titles}; start the manifest with one")
 
 
 def _checked_columns(path: Path, header: list[str]) -> list[str]:
@@ -109,17 +115,17 @@ def _checked_columns(path: Path, header: list[str]) -> list[str]:
     return columns
 
 
-def _row(manifest: Path, place: str, cells: dict[str, str]) -> Row:
+def _row(manifest: Path, place: str, cells: dict[str, str], needed: Sequence[str]) -> Row:
     def name(column: str) -> str:
-        return unicodedata.normalize("NFC", " ".join(cells.get(column, "").split()))
+        return tidy(cells.get(column, ""))
 
-    for column in ("path", "label"):
+    for column in needed:
         if not name(column):
             raise ValueError(f"{place} has no {column}; fill it in, or remove the row")
     start, end, rate = (_number(place, column, cells.get(column)) for column in _COLUMNS[4:])
     if rate == 0:
         raise ValueError(f"{place}: sample_rate is 0; give it in hertz, or leave it empty")
-    path = manifest.parent / cells["path"].replace("\\", "/")
+    path = manifest.parent / cells.get("path", "").replace("\\", "/")
     split = split_name(name("split"), place) if name("split") else None
     return Row(place, path, name("label"), name("group") or None, split, start, end, rate)
 
@@ -141,11 +147,5 @@ def _number(place: str, column: str, text: str | None) -> float | None:
     return float(text.replace(",", "."))
 
 
-def _refuse_near_twins(path: Path, column: str, names: set[str]) -> None:
-    seen: dict[str, str] = {}
-    for name in sorted(names):
-        if (twin := seen.setdefault(name.casefold(), name)) != name:
-            raise ValueError(
-                f"{path} has the {column}s {twin!r} and {name!r}, which differ only in case; "
-                "spell them alike, or name them apart"
-            )
+def read_labels(path: Path) -> list[Row]:
+    return read_manifest(path, ("label",))

@@ -1,15 +1,13 @@
-"""Recordings on disk and in memory, read a stretch at a time."""
+"""What every recording offers, whatever its format: samples, read a stretch at a time."""
 
 import hashlib
 import logging
-import math
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from fractions import Fraction
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -18,6 +16,10 @@ import soundfile
 import torch
 from numpy.typing import ArrayLike, NDArray
 
+from pipeops.data import limits
+from pipeops.data.annotations import Clock, RowLabels
+from pipeops.data.names import folded, listed
+from pipeops.data.resampling import CellMeans, Polyphase
 from pipeops.ops import _checks
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -25,7 +27,6 @@ Samples: TypeAlias = NDArray[np.float32]
 
 SUFFIXES = (".wav", ".flac")
 BLOCK_VALUES = 1 << 21
-_HALF_TAPS = 64
 # Below this share of a model's rate, too much of the band that it learnt from is missing.
 _LEAST_RATE = 0.9
 
@@ -33,7 +34,24 @@ _log = logging.getLogger("pipeops")
 
 
 class Recording(ABC):
+    """Sample ``i`` lies ``i / sample_rate`` seconds in. Points that a log lacks read as NaN."""
+
+    format = "array"
+    is_log = False
+    # Whether it is one row of a table of signals.
+    is_row = False
+    clock: Clock | None = None
+    row_labels: RowLabels | None = None
+    # The rate in the file, which the user may have replaced.
+    stated_rate: float | None = None
+    # The names that the file gives its channels, and whether the user chose them.
+    names: tuple[str, ...] | None = None
+    is_selection = False
+    # Samples [first, end) of each long gap, in order.
+    gaps: Sequence[tuple[int, int]] = ()
+
     def __init__(self, name: str, sample_rate: float, n_channels: int, samples: int):
+        limits.check(name, samples, limits.MOST_SAMPLES, "samples")
         self.name, self.sample_rate = name, sample_rate
         self.n_channels, self.samples = n_channels, samples
 
@@ -46,27 +64,66 @@ class Recording(ABC):
         return self.samples / self.sample_rate
 
     @cached_property
+    def channels(self) -> tuple[str, ...]:
+        """Names, or numbers from 1 where the file has none."""
+        return self.names or tuple(str(number + 1) for number in range(self.n_channels))
+
+    @property
+    def channel_names(self) -> tuple[str, ...] | None:
+        """The names by which channels are matched, unless the user selected them."""
+        return None if self.is_selection else self.names
+
+    def runs(self, first: int = 0, end: int | None = None) -> list[tuple[int, int]]:
+        """The parts of samples ``[first, end)`` that hold no long gap."""
+        end = self.samples if end is None else end
+        edges = [0, *(edge for gap in self.gaps for edge in gap), self.samples]
+        parts = zip(edges[::2], edges[1::2], strict=True)
+        clipped = ((max(low, first), min(high, end)) for low, high in parts)
+        return [(low, high) for low, high in clipped if low < high]
+
+    def blocks(self, first: int = 0, end: int | None = None) -> Iterator[tuple[int, Samples]]:
+        """The runs in bounded pieces, each with its first sample."""
+        size = max(BLOCK_VALUES // self.n_channels, 1)
+        for low, high in self.runs(first, end):
+            for start in range(low, high, size):
+                yield start, self.read(start, min(start + size, high))
+
+    @cached_property
     def fingerprint(self) -> str:
         """A hash of the samples, which a copy shares whatever its name or format."""
         digest = hashlib.sha256()
-        block = max(BLOCK_VALUES // self.n_channels, 1)
-        for start in range(0, self.samples, block):
-            digest.update(self.read(start, min(start + block, self.samples)).T.tobytes())
+        for _, block in self.blocks():
+            digest.update(block.T.tobytes())
         return digest.hexdigest()[:32]
 
-    def conformed(self, sample_rate: float, n_channels: int) -> "Recording":
+    def conformed(
+        self, sample_rate: float, n_channels: int, channel_names: Sequence[str] | None = None
+    ) -> "Recording":
         """The recording as a model with this rate and these channels needs it."""
-        if self.n_channels != n_channels:
+        matched = self._matched(channel_names) if channel_names else self
+        if matched.n_channels != n_channels:
             raise ValueError(
                 f"{self.name} has {self.n_channels} channel(s), but the model takes {n_channels}; "
-                "use recordings from the same sensors"
+                "use recordings from the same sensors, or pass --channels"
             )
         if self.sample_rate < _LEAST_RATE * sample_rate:
             raise ValueError(
                 f"{self.name} is sampled at {self.sample_rate:g} Hz, under {_LEAST_RATE} of the "
                 f"model's {sample_rate:g} Hz; record faster, or train a model at this rate"
             )
-        return self if self.sample_rate == sample_rate else _Resampled(self, sample_rate)
+        return matched if self.sample_rate == sample_rate else _Resampled(matched, sample_rate)
+
+    def _matched(self, wanted: Sequence[str]) -> "Recording":
+        if self.channel_names in (None, tuple(wanted)):
+            return self
+        own = [folded(name) for name in self.channels]
+        if unmatched := [name for name in wanted if own.count(folded(name)) != 1]:
+            raise ValueError(
+                f"{self.name} has the channels {listed(self.channels)}, but the model needs "
+                f"{listed(unmatched)}; pass --channels to say which to use, by name, number or "
+                "a pattern such as '*_DE_time'"
+            )
+        return Picked(self, [own.index(folded(name)) for name in wanted])
 
 
 class SoundFile(Recording):
@@ -135,42 +192,46 @@ def real_array(name: str, values: Any) -> NDArray[Any]:
     return array
 
 
-@lru_cache(maxsize=16)
-def _low_pass(up: int, down: int) -> NDArray[np.float64]:
-    from scipy.signal import firwin
+class _View(Recording):
+    """Another recording, changed as it is read."""
 
-    # Longer than SciPy's default, which would dull the top fifth of the band.
-    slower = max(up, down)
-    taps = firwin(2 * _HALF_TAPS * slower + 1, min(1 / slower, 0.999), window=("kaiser", 9))
-    # Each phase passes a constant exactly, so that a dead sensor still reads as flat.
-    for phase in range(up):
-        taps[phase::up] /= up * taps[phase::up].sum()
-    return taps
+    def __init__(self, source: Recording, sample_rate: float, n_channels: int, samples: int):
+        super().__init__(source.name, sample_rate, n_channels, samples)
+        self.format, self.stated_rate, self.is_log = (
+            source.format,
+            source.stated_rate,
+            source.is_log,
+        )
+        self.clock, self.row_labels, self.gaps = source.clock, source.row_labels, source.gaps
+        self.names, self.is_selection = source.names, source.is_selection
+        self.is_row = source.is_row
 
 
-class _Resampled(Recording):
-    """Any stretch equals the same stretch of the whole recording resampled at once."""
+class Picked(_View):
+    """Some of a recording's channels, each times a factor."""
 
-    def __init__(self, source: Recording, sample_rate: float):
-        ratio = Fraction(source.sample_rate / sample_rate).limit_denominator(4096)
-        self._source, self._down, self._up = source, ratio.numerator, ratio.denominator
-        self._margin = math.ceil(_HALF_TAPS / min(self._up, self._down))
-        samples = source.samples * self._up // self._down
-        super().__init__(source.name, sample_rate, source.n_channels, samples)
+    def __init__(
+        self, source: Recording, indices: Sequence[int], factors: Sequence[float] | None = None
+    ):
+        super().__init__(source, source.sample_rate, len(indices), source.samples)
+        self._source, self._indices = source, list(indices)
+        self._factors = None if factors is None else np.array(factors, np.float32)[:, None]
+        self.channels = tuple(source.channels[index] for index in indices)
+        self.names = source.names and self.channels
 
     def read(self, start: int, stop: int) -> Samples:
-        from scipy.signal import resample_poly
+        samples = self._source.read(start, stop)[self._indices]
+        return samples if self._factors is None else samples * self._factors
 
-        # Whole periods of the ratio, so that every stretch has the same phase.
-        first = max(start // self._up - self._margin, 0)
-        end = min((-(-stop // self._up) + self._margin) * self._down, self._source.samples)
-        stretch = self._source.read(first * self._down, end).astype(np.float64)
-        resampled = resample_poly(
-            stretch,
-            self._up,
-            self._down,
-            axis=1,
-            window=_low_pass(self._up, self._down),
-            padtype="edge",
-        )
-        return resampled[:, start - first * self._up : stop - first * self._up].astype(np.float32)
+
+class _Resampled(_View):
+    def __init__(self, source: Recording, sample_rate: float):
+        method = CellMeans if source.is_log else Polyphase
+        self._method = method(source.read, source.samples, source.sample_rate, sample_rate)
+        index = self._method.index
+        super().__init__(source, sample_rate, source.n_channels, index(source.samples))
+        self.channels = source.channels
+        self.gaps = [(index(first), index(end)) for first, end in source.gaps]
+
+    def read(self, start: int, stop: int) -> Samples:
+        return self._method.read(start, stop)

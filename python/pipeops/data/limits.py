@@ -1,0 +1,17 @@
+"""Limits on the size of a recording, set above real use."""
+
+MOST_CHANNELS = 1024
+MOST_SAMPLES = 1 << 40
+# Text is decoded to a temporary file, a block at a time.
+MOST_TEXT_BYTES = 1 << 36
+MOST_COLUMNS = 1 << 20
+# These are held in memory while they are decoded.
+MOST_WORKBOOK_BYTES = 1 << 30
+MOST_MATLAB_5_BYTES = 1 << 32
+MOST_UNEVEN_ROWS = 1 << 26
+MOST_SIGNAL_ROWS = 1 << 20
+
+
+def check(name: str, count: int, most: int, what: str, remedy: str = "split the file") -> None:
+    if count > most:
+        raise ValueError(f"{name} has {count:,} {what}, over the limit of {most:,}; {remedy}")

@@ -1,0 +1,190 @@
+"""Lists the labelled recordings of a folder, a manifest or a table."""
+
+import logging
+import os
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from pipeops.data.manifest import NoHeaderError, Row, read_labels, read_manifest
+from pipeops.data.names import refuse_near_twins, tidy
+from pipeops.data.readers import Reading, open_recording, open_recordings
+from pipeops.data.readers.opening import SUFFIXES, TABLE_SUFFIXES, NoSignalError
+from pipeops.data.recordings import PathLike, Recording
+
+_log = logging.getLogger("pipeops")
+
+
+class Entry(NamedTuple):
+    """Seconds ``[start, end)`` of a recording. With no label, its ``row_labels`` apply."""
+
+    recording: Recording
+    label: str | None
+    start: float
+    end: float
+    group: str | None = None
+    split: str | None = None
+
+
+def list_recordings(data: PathLike, reading: Reading | None = None) -> list[Entry]:
+    """Opens every recording, so that one that cannot be read is named before any work starts."""
+    path, reading = Path(data), reading or Reading()
+    if not path.exists():
+        raise FileNotFoundError(
+            f"{path} does not exist; pass a folder of classes or a manifest CSV"
+        )
+    entries = _from_folder(path, reading) if path.is_dir() else _from_file(path, reading)
+    labels = {entry.label for entry in entries if entry.label}
+    for entry in entries:
+        if entry.label is None and entry.recording.row_labels:
+            labels.update(entry.recording.row_labels.names)
+    refuse_near_twins(path, "label", labels)
+    return entries
+
+
+def _from_file(path: Path, reading: Reading) -> list[Entry]:
+    if reading.labels:
+        return _from_rows(path, Path(reading.labels), reading)
+    by_column = reading.label_column or reading.usual_label_column
+    try:
+        rows = read_manifest(path, ("path",) if by_column else ("path", "label"))
+    except NoHeaderError as error:
+        if by_column:
+            return [_whole(open_recording(path, reading), None, reading)]
+        raise ValueError(
+            f"{error}. A log needs --label-column, and a table of signals needs --labels"
+        ) from None
+    opened: dict[tuple[Path, float | None], Recording] = {}
+    entries = []
+    for row in rows:
+        key = (row.path, row.sample_rate or reading.sample_rate)
+        try:
+            if key not in opened:
+                opened[key] = open_recording(row.path, replace(reading, sample_rate=key[1]))
+            entries.append(_stretch(opened[key], row, reading))
+        except (OSError, ValueError) as error:
+            kind = type(error) if isinstance(error, OSError) else ValueError
+            raise kind(f"{row.place}: {error}") from None
+    entries = [entry for entry in entries if entry.start <= entry.end]
+    if not entries:
+        raise ValueError(f"no row of {path} lies between --start and --end; widen them")
+    return entries
+
+
+def _whole(recording: Recording, label: str | None, reading: Reading) -> Entry:
+    # Labels by file win over a column that is only remembered from training.
+    if reading.label_column or not label:
+        label = None
+        if recording.row_labels is None:
+            raise ValueError(
+                f"{recording.name} has no label; give it one, or pass --label-column for a log"
+            )
+    return Entry(recording, label, *reading.span(recording))
+
+
+def _stretch(recording: Recording, row: Row, reading: Reading) -> Entry:
+    seconds = recording.seconds
+    start, end = row.start or 0.0, seconds if row.end is None else row.end
+    # People round a recording's length when they write it down.
+    if start > end or start > seconds or end > seconds + min(0.5, 0.01 * seconds) + 0.005:
+        raise ValueError(
+            f"{start:g} to {end:g} s is not a stretch of {row.path.name}, which "
+            f"lasts {seconds:g} s; give start and end in seconds"
+        )
+    whole = _whole(recording, row.label, reading)
+    return whole._replace(
+        start=max(start, whole.start), end=min(end, whole.end), group=row.group, split=row.split
+    )
+
+
+def _from_rows(table: Path, labels: Path, reading: Reading) -> list[Entry]:
+    rows = read_labels(labels)
+    recordings = open_recordings(table, replace(reading, rows=True))
+    if len(rows) != len(recordings):
+        raise ValueError(
+            f"{table} has {len(recordings)} signal(s), but {labels} has {len(rows)} label(s); "
+            "give one label for each row"
+        )
+    return [_stretch(*pair, reading) for pair in zip(recordings, rows, strict=True)]
+
+
+def _from_folder(folder: Path, reading: Reading) -> list[Entry]:
+    files = sorted(_visible_files(folder))
+    known = [path for path in files if path.suffix.lower() in SUFFIXES]
+    on_top = [path for path in known if path.parent == folder]
+    for path in on_top:
+        if path.name.casefold() in ("manifest.csv", "manifest.tsv", "manifest.xlsx"):
+            _log.info("Using %s", path)
+            return _from_file(path, reading)
+    if pair := _table_and_labels(known, reading):
+        _log.info("Using the rows of %s, labelled by %s", *pair)
+        return _from_rows(*pair, reading)
+    if not reading.label_column and (len(on_top) < len(known) or not reading.usual_label_column):
+        known = [path for path in known if path.parent != folder]
+    entries = list(_opened(folder, known, reading))
+    if not entries:
+        raise ValueError(
+            f"{folder} has no recordings in subfolders; make a subfolder for each class, "
+            "or pass --label-column for logs"
+        )
+    if stray := len(files) - len(entries):
+        _log.warning("Skipped %d file(s) that are not recordings in a class's folder", stray)
+    return entries
+
+
+def _table_and_labels(files: list[Path], reading: Reading) -> tuple[Path, Path] | None:
+    if reading.labels:
+        labels = [Path(reading.labels)]
+    else:
+        labels = [path for path in files if path.stem.casefold() in ("label", "labels", "y")]
+    places = {path.resolve() for path in labels}
+    tables = [
+        path for path in files if path.resolve() not in places and path.stem.casefold() != "readme"
+    ]
+    if len(labels) == len(tables) == 1:
+        return tables[0], labels[0]
+    if reading.labels:
+        raise ValueError("--labels goes with one table of signals; pass that file, not a folder")
+    return None
+
+
+def _opened(folder: Path, paths: list[Path], reading: Reading) -> Iterator[Entry]:
+    suffixes = Counter(path.suffix.lower() for path in paths)
+    # Notes and inventories share their endings with recordings. They are told apart by what they
+    # hold, except among files of the usual ending, where a fault must not pass for a stray.
+    usual = max(
+        suffixes,
+        key=lambda each: (each not in TABLE_SUFFIXES, suffixes[each] - (each == ".txt") / 2),
+        default=None,
+    )
+    for path in paths:
+        parts = path.relative_to(folder).parts
+        by_split = parts[0].casefold() in ("train", "training", "test", "testing")
+        if by_split and len(parts) > (1 if reading.label_column else 2):
+            raise ValueError(
+                f"{folder / parts[0]} looks like a split, but subfolders are taken as classes; "
+                "list the files in a manifest with the columns path, label and split"
+            )
+        try:
+            recording = open_recording(path, reading)
+        except NoSignalError:
+            if path.suffix.lower() == usual or path.suffix.lower() not in TABLE_SUFFIXES:
+                raise
+            continue
+        by_folder = len(parts) > 1 and recording.row_labels is None
+        yield _whole(recording, tidy(parts[0]) if by_folder else None, reading)
+
+
+def _visible_files(folder: Path) -> Iterator[Path]:
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        place = Path(parent).resolve()
+        folders[:] = [
+            name
+            for name in folders
+            if not name.startswith((".", "__MACOSX"))
+            # A link to a folder above would never end.
+            and not place.is_relative_to(Path(parent, name).resolve())
+        ]
+        yield from (Path(parent, name) for name in files if not name.startswith((".", "~$")))
