@@ -33,9 +33,11 @@ class Polyphase:
 
     def __init__(self, read: Read, samples: int, old_rate: float, new_rate: float):
         ratio = Fraction(old_rate / new_rate).limit_denominator(4096)
-        self._read, self._samples = read, samples
+        self._read, self.samples = read, samples
         self._down, self._up = ratio.numerator, ratio.denominator
         self._margin = math.ceil(_HALF_TAPS / min(self._up, self._down))
+        # How many old samples to either side a new one is read with.
+        self.look_ahead = (self._margin + 1) * self._down
 
     def index(self, old: int) -> int:
         return old * self._up // self._down
@@ -45,7 +47,7 @@ class Polyphase:
 
         # Whole periods of the ratio, so that every stretch has the same phase.
         first = max(start // self._up - self._margin, 0)
-        end = min((-(-stop // self._up) + self._margin) * self._down, self._samples)
+        end = min((-(-stop // self._up) + self._margin) * self._down, self.samples)
         resampled = resample_poly(
             self._read(first * self._down, end).astype(np.float64),
             self._up,
@@ -61,14 +63,15 @@ class CellMeans:
     """For logs, where a filter would ring at each step and spread each missing point."""
 
     def __init__(self, read: Read, samples: int, old_rate: float, new_rate: float):
-        self._read, self._samples, self._ratio = read, samples, old_rate / new_rate
+        self._read, self.samples, self._ratio = read, samples, old_rate / new_rate
+        self.look_ahead = math.ceil(self._ratio) + 1
 
     def index(self, old: int) -> int:
         return math.floor(old / self._ratio + 1e-6)
 
     def read(self, start: int, stop: int) -> Samples:
         edges = np.floor(np.arange(start, stop + 1) * self._ratio + 1e-6).astype(np.int64)
-        values = self._read(edges[0], min(max(edges[-1], edges[-2] + 1), self._samples))
+        values = self._read(edges[0], min(max(edges[-1], edges[-2] + 1), self.samples))
         present, firsts = ~np.isnan(values), edges[:-1] - edges[0]
         sums = np.add.reduceat(np.where(present, values, 0), firsts, 1, np.float64)
         with np.errstate(invalid="ignore"):

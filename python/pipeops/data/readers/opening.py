@@ -9,8 +9,8 @@ from pipeops.data.readers.selection import scaled, selected
 from pipeops.data.readers.sound import SoundFile
 from pipeops.data.recordings import InMemory, PathLike, Recording
 
-SUFFIXES = (".wav", ".flac")
-TABLE_SUFFIXES = ()
+SUFFIXES = (".wav", ".flac", ".csv")
+TABLE_SUFFIXES = (".csv",)
 
 
 class NoSignalError(ValueError):
