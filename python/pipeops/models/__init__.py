@@ -33,6 +33,8 @@ __all__ = [
 # Imported on first use, so that the operators do not cost scikit-learn's import.
 _MODELS = {
     "cnn-gru": ("cnn_gru", "CnnGru"),
+    "sg-lvit": ("sg_lvit", "SgLvit"),
+    "cnn-mamba": ("cnn_mamba", "CnnMamba"),
 }
 
 

@@ -8,15 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from pipeops.models.base import Network
+from pipeops.models.preprocessing import POWER_FLOOR, by_peak, centred, in_frames
 from pipeops.models.recipes import Recipe
 from pipeops.nn import CoordinateAttention, DCNv4, LDConv, Scalogram, SNRFusion
 from pipeops.ops import _checks
-from pipeops.ops._library import widened
 
 _FEATURES = 384
 _FRAMES_PER_STEP = 16
-# Power is measured against the window's peak, so this floor is 120 dB under it.
-_POWER_FLOOR = 1e-12
 
 
 class _SpectralBranch(nn.Module):
@@ -70,8 +68,7 @@ class _TemporalBranch(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, waveform: Tensor) -> Tensor:
-        padded = nn.functional.pad(waveform, (0, -waveform.shape[2] % self.frame))
-        steps = self.stem(padded.unflatten(2, (-1, self.frame)).transpose(1, 2).flatten(2))
+        steps = self.stem(in_frames(waveform, self.frame))
         for convolution, norm in zip(self.convolutions, self.norms, strict=True):
             steps = convolution(steps.mT).mT
             steps = norm(steps.flatten(0, 1)).relu().view(steps.shape)
@@ -192,16 +189,13 @@ class CnnGru(Network):
 
     def preprocess(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Each channel centred, pre-emphasised and scaled to [-1, 1], and its peak."""
-        x = widened(x)
-        x = x - x.mean(-1, keepdim=True)
+        x = centred(x)
         # The first sample has no past. Left as it is, it would be a click that sets the peak.
-        x = x - self.pre_emphasis * torch.cat([x[..., :1], x[..., :-1]], -1)
-        peak = x.abs().amax(-1, keepdim=True).clamp(min=1e-30)
-        return x / peak, peak
+        return by_peak(x - self.pre_emphasis * torch.cat([x[..., :1], x[..., :-1]], -1))
 
     def features(self, x: Tensor, start: Tensor | None = None) -> Tensor:
         waveform, peak = self.preprocess(x)
-        image = (self.scalogram(waveform) + _POWER_FLOOR).log()
+        image = (self.scalogram(waveform) + POWER_FLOOR).log()
         if self.keep_level:
             image = image + 2 * peak.log()[..., None]
         dtype = self.spectral.stem.weight.dtype

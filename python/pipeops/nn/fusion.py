@@ -53,3 +53,27 @@ class SNRFusion(nn.Module):
 
     def extra_repr(self) -> str:
         return f"{self.low:g} to {self.high:g} Hz, gamma={self.gamma}, threshold={self.threshold}"
+
+
+class GatedFusion(nn.Module):
+    """``(B, first_features)`` and ``(B, second_features)`` to ``(B, 2 * out_features)``.
+
+    A linear layer and a sigmoid give each branch a gate, from both. Each gated branch is
+    projected, and GELU is applied to the two side by side.
+    """
+
+    def __init__(self, first_features: int, second_features: int, out_features: int):
+        super().__init__()
+        _checks.integer("out_features", out_features)
+        self.first = nn.Linear(
+            _checks.integer("first_features", first_features), out_features, False
+        )
+        self.second = nn.Linear(
+            _checks.integer("second_features", second_features), out_features, False
+        )
+        self.gate = nn.Linear(first_features + second_features, 2)
+
+    def forward(self, first: Tensor, second: Tensor) -> Tensor:
+        gates = self.gate(torch.cat([first, second], -1)).sigmoid()
+        shares = self.first(first * gates[..., :1]), self.second(second * gates[..., 1:])
+        return nn.functional.gelu(torch.cat(shares, -1))

@@ -1,0 +1,204 @@
+"""Spectrograms through MobileNetV3 beside the raw signal through Mamba, classified by CosFace."""
+
+from collections.abc import Iterable
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from pipeops.models.base import Network
+from pipeops.models.preprocessing import Standardiser, by_peak, centred, in_decibels, in_frames
+from pipeops.models.recipes import Recipe
+from pipeops.nn import CosFace, Mamba
+from pipeops.ops import _checks
+from pipeops.ops._library import widened
+
+_IMAGE_FEATURES = 1280
+_DROPOUT_RUN = 8  # exact zeros in a row that count as lost data
+_MOST_DEVIATIONS = 20
+
+
+def repaired(x: Tensor) -> Tensor:
+    """``(..., T)`` with straight lines through its dropouts and non-finite samples."""
+    length = x.shape[-1]
+    index = torch.arange(length, device=x.device)
+
+    def nearest(good: Tensor) -> tuple[Tensor, Tensor]:
+        before = torch.where(good, index, -1).cummax(-1).values
+        return before, torch.where(good, index, length).flip(-1).cummin(-1).values.flip(-1)
+
+    finite = x.isfinite()
+    x = torch.where(finite, x, 0)
+    zero = x == 0
+    if not torch.compiler.is_compiling() and not zero.any():
+        return x
+    before, after = nearest(~zero)
+    before, after = nearest(finite & (after - before <= _DROPOUT_RUN))
+    # A gap at either end has one neighbour, which is held.
+    before, after = (
+        torch.where(before < 0, after, before),
+        torch.where(after == length, before, after),
+    )
+    left, right = (x.gather(-1, each.clamp(0, length - 1)) for each in (before, after))
+    return left + (right - left) * ((index - before).to(x.dtype) / (after - before).clamp(min=1))
+
+
+def _mobilenet(n_channels: int) -> nn.Module:
+    """Table 1: MobileNetV3-Small, whose head is 1,280 wide there and 1,024 in timm."""
+    import timm
+
+    network = timm.create_model("mobilenetv3_small_100", in_chans=n_channels, num_classes=0)
+    network.conv_head = nn.Conv2d(576, _IMAGE_FEATURES, 1)
+    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+class _MambaBlock(nn.Module):
+    def __init__(self, width: int):
+        super().__init__()
+        self.mixing = nn.Sequential(nn.LayerNorm(width), Mamba(width))
+        self.feed_forward = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
+        )
+
+    def forward(self, steps: Tensor) -> Tensor:
+        steps = steps + self.mixing(steps)
+        return steps + self.feed_forward(steps)
+
+
+class _TimeEncoder(nn.Module):
+    """Waveforms ``(B, C, T)`` to ``(B, width)``."""
+
+    def __init__(self, n_channels: int, frame: int, width: int, depth: int):
+        super().__init__()
+        self.frame = frame
+        self.stem = nn.Linear(n_channels * frame, width)
+        self.blocks = nn.Sequential(
+            *(_MambaBlock(width) for _ in range(depth)), nn.LayerNorm(width)
+        )
+
+    def forward(self, waveform: Tensor) -> Tensor:
+        return self.blocks(self.stem(in_frames(waveform, self.frame))).mean(1)
+
+
+class CnnMamba(Network):
+    """The fine-grained leak classifier. docs/cnn-mamba.md describes each option."""
+
+    default_window = 1.0
+    demo: ClassVar = {"epochs": 12, "colour": 0}
+    recipes: ClassVar = {
+        "paper": Recipe(
+            epochs=100,
+            patience=100,
+            batch_size=16,
+            learning_rate=1e-4,
+            final_learning_rate=0.0,
+            weight_decay=0.0,
+            restart=3,
+            shift=0.1,
+            noisy_share=0.5,
+            class_weights=False,
+        ),
+        "default": Recipe(
+            epochs=30,
+            patience=30,
+            batch_size=16,
+            learning_rate=2e-3,
+            final_learning_rate=1e-5,
+            weight_decay=0.05,
+            warmup=0.1,
+            jitter=True,
+            colour=2.0,
+            stretch=0.05,
+            averaging=0.98,
+            noisy_share=0.25,
+            options={
+                "n_fft": 512,
+                "image_size": None,
+                "whiten": True,
+                "frame": 32,
+                "width": 32,
+                "scale": 10.0,
+                "margin": 0.2,
+            },
+        ),
+    }
+
+    def __init__(
+        self,
+        n_channels: int,
+        n_classes: int,
+        sample_rate: float,
+        n_times: int,
+        *,
+        cnn: bool = True,
+        mamba: bool = True,
+        cosface: bool = True,
+        repair: bool = True,
+        n_fft: int = 256,
+        image_size: int | None = 224,
+        whiten: bool = False,
+        keep_level: bool = True,
+        frame: int = 1,
+        width: int = 64,
+        depth: int = 2,
+        scale: float = 30.0,
+        margin: float = 0.35,
+    ):
+        super().__init__(n_channels, n_classes, sample_rate, n_times)
+        if not (_checks.flag("cnn", cnn) | _checks.flag("mamba", mamba)):
+            raise ValueError("cnn and mamba are both false, which leaves no branch; keep one")
+        self.n_fft = _checks.integer("n_fft", n_fft, least=16, most=65_536)
+        self.require_samples(max(n_fft if cnn else 2, _checks.integer("frame", frame)))
+        self.repair = _checks.flag("repair", repair)
+        self.keep_level = _checks.flag("keep_level", keep_level)
+        if image_size is not None:
+            _checks.integer("image_size", image_size, least=32, most=2048)
+        self.image_size = image_size
+        rows = n_fft // 2 if _checks.flag("whiten", whiten) else 1
+        self.levels = Standardiser(n_channels, rows, 1, mean=-10.0, deviation=20.0)
+        self.cnn = _mobilenet(n_channels) if cnn else None
+        _checks.integer("width", width, least=2, most=4096)
+        _checks.integer("depth", depth, most=64)
+        self.mamba = _TimeEncoder(n_channels, frame, width, depth) if mamba else None
+        joined = _IMAGE_FEATURES * cnn + width * mamba
+        self.head = (
+            CosFace(joined, n_classes, scale, margin)
+            if _checks.flag("cosface", cosface)
+            else nn.Linear(joined, n_classes)
+        )
+
+    def preprocess(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Each channel repaired, centred and scaled to [-1, 1], and its peak."""
+        return by_peak(centred(repaired(widened(x)) if self.repair else x))
+
+    def spectrogram(self, waveform: Tensor, peak: Tensor) -> Tensor:
+        """``(B, C, n_fft / 2, frames)`` in dB: Hann frames that overlap by half, without 0 Hz."""
+        taper = torch.hann_window(self.n_fft, dtype=waveform.dtype, device=waveform.device)
+        spectra = torch.fft.rfft(waveform.unfold(-1, self.n_fft, self.n_fft // 2) * taper)[..., 1:]
+        power = spectra.real.square() + spectra.imag.square()
+        return in_decibels(power.mT, peak if self.keep_level else None)
+
+    def prepare(self, batches: Iterable[Tensor]) -> None:
+        for batch in batches if self.cnn is not None else ():
+            self.levels.learn(self.spectrogram(*self.preprocess(batch)))
+
+    def features(self, x: Tensor, start: Tensor | None = None) -> Tensor:
+        waveform, peak = self.preprocess(x)
+        dtype, found = self.head.weight.dtype, []
+        if self.cnn is not None:
+            image = self.levels(self.spectrogram(waveform, peak))
+            image = image.clamp(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+            if self.image_size is not None:
+                image = nn.functional.interpolate(
+                    image, (self.image_size, self.image_size), mode="bilinear", antialias=True
+                )
+            found.append(self.cnn(image.to(dtype).contiguous(memory_format=torch.channels_last)))
+        if self.mamba is not None:
+            found.append(self.mamba(waveform.to(dtype)))
+        return torch.cat(found, 1)
+
+    def classify(self, features: Tensor) -> Tensor:
+        return self.head(features)
+
+    def with_margin(self, logits: Tensor, targets: Tensor) -> Tensor:
+        return self.head.with_margin(logits, targets) if isinstance(self.head, CosFace) else logits

@@ -1,0 +1,263 @@
+"""Smoothed scalograms, read by a frozen ResNet-18 and a small vision transformer."""
+
+from collections.abc import Iterable
+from typing import ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pipeops.models.base import Network
+from pipeops.models.preprocessing import Standardiser, by_peak, centred, in_decibels
+from pipeops.models.recipes import Recipe
+from pipeops.nn import SavitzkyGolay, Scalogram
+from pipeops.ops import _checks
+
+_RESNET = "resnet18.a1_in1k"
+_IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_LOCAL, _GLOBAL, _SHARED, _STREAM = 512, 256, 128, 64
+_PATCH = 16
+_COLOURS = 256
+_COLOUR_SPAN = 6  # deviations of the training scalograms, about their mean
+
+
+class _ColourMap(nn.Module):
+    """``(B, H, W)`` in [0, 1] to ``(B, 3, H, W)``, scaled as ImageNet's pictures are."""
+
+    table: Tensor
+
+    def __init__(self, name: str):
+        from matplotlib import colormaps
+
+        super().__init__()
+        if name not in colormaps:
+            raise ValueError(
+                f"colour_map is {name!r}, which Matplotlib lacks; pass 'jet' or the like"
+            )
+        colours = colormaps[name](np.linspace(0, 1, _COLOURS))[:, :3]
+        self.register_buffer(
+            "table", torch.tensor((colours - _IMAGENET_MEAN) / _IMAGENET_DEVIATION).float()
+        )
+
+    def forward(self, shade: Tensor) -> Tensor:
+        # Interpolated, so that a rounding error cannot tip a pixel into the next colour.
+        position = shade.clamp(0, 1) * (_COLOURS - 1)
+        below = position.detach().nan_to_num().long().clamp(max=_COLOURS - 2)
+        low, rise = (
+            nn.functional.embedding(below, each) for each in (self.table, self.table.diff(dim=0))
+        )
+        return (low + rise * (position - below)[..., None]).permute(0, 3, 1, 2)
+
+
+class _FrozenResNet(nn.Module):
+    """Pictures to ``(B, 512)``. Neither its weights nor its batch statistics ever change."""
+
+    def __init__(self) -> None:
+        import timm
+
+        super().__init__()
+        self.resnet = timm.create_model(_RESNET, num_classes=0, zero_init_last=False)
+        self.resnet.requires_grad_(False).eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.standardise = nn.BatchNorm1d(_LOCAL, affine=False)
+
+    def fetch_weights(self) -> None:
+        import timm
+
+        try:
+            with torch.random.fork_rng([]):
+                trained = timm.create_model(_RESNET, pretrained=True, num_classes=0)
+        except Exception as error:  # the hub's client has many kinds
+            raise OSError(
+                f"the ImageNet weights timm/{_RESNET} could not be fetched from the Hugging Face "
+                f"Hub ({type(error).__name__}); connect once, or set pretrained=false to do without"
+            ) from error
+        self.resnet.load_state_dict(trained.state_dict())
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.resnet.eval()
+        return self
+
+    def forward(self, picture: Tensor) -> Tensor:
+        return self.standardise(self.resnet(picture))
+
+
+class _LightViT(nn.Module):
+    """Pictures to the class token's ``(B, 256)``."""
+
+    def __init__(self, n_patches: int, dropout: float):
+        super().__init__()
+        self.patches = nn.Conv2d(3, _GLOBAL, _PATCH, _PATCH).requires_grad_(False)
+        self.positions = nn.Parameter(0.3 * torch.randn(n_patches, _GLOBAL))
+        self.class_token = nn.Parameter(torch.zeros(1, 1, _GLOBAL))
+        self.layers = nn.Sequential(
+            *(
+                nn.TransformerEncoderLayer(
+                    _GLOBAL, 4, 2 * _GLOBAL, dropout, "gelu", batch_first=True, norm_first=True
+                )
+                for _ in range(4)
+            )
+        )
+        self.norm = nn.LayerNorm(_GLOBAL)
+
+    def forward(self, picture: Tensor) -> Tensor:
+        tokens = self.patches(picture).flatten(2).mT + self.positions
+        tokens = torch.cat([self.class_token.expand(tokens.shape[0], 1, -1), tokens], 1)
+        return self.norm(self.layers(tokens)[:, 0])
+
+
+class _StreamAttention(nn.Module):
+    """Attention between the two branches' shares of one sample's 128-wide projection."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.projection = nn.Linear(_LOCAL + _GLOBAL, _SHARED, bias=False)
+        self.query_key_value = nn.Linear(_SHARED, 3 * _STREAM, bias=False)
+
+    def forward(self, local: Tensor, overall: Tensor) -> Tensor:
+        weights = self.projection.weight.split([_LOCAL, _GLOBAL], 1)
+        tokens = torch.stack([local @ weights[0].T, overall @ weights[1].T], 1)
+        query, key, value = self.query_key_value(tokens).chunk(3, -1)
+        return nn.functional.scaled_dot_product_attention(query, key, value).mean(1)
+
+
+class SgLvit(Network):
+    """The hybrid for acoustic emission. docs/sg-lvit.md describes each option."""
+
+    default_window = 1.0
+    demo: ClassVar = {
+        "window": 0.02,
+        "epochs": 12,
+        "n_frequencies": 64,
+        "omega0": 6.0,
+        "stretch": 0,
+    }
+    recipes: ClassVar = {
+        "paper": Recipe(
+            epochs=50,
+            patience=50,
+            batch_size=32,
+            learning_rate=1e-4,
+            final_learning_rate=1e-4,
+            weight_decay=0.0,
+            overlap=0.0,
+            class_weights=False,
+        ),
+        "default": Recipe(
+            epochs=24,
+            patience=24,
+            batch_size=16,
+            learning_rate=5e-4,
+            final_learning_rate=1e-5,
+            weight_decay=0.05,
+            warmup=0.1,
+            jitter=True,
+            colour=2.0,
+            stretch=0.05,
+            averaging=0.98,
+            label_smoothing=0.1,
+            noisy_share=0.25,
+            options={
+                "n_frequencies": 128,
+                "n_columns": 16,
+                "omega0": 24.0,
+                "whiten": True,
+                "colour_map": "viridis",
+            },
+        ),
+    }
+
+    def __init__(
+        self,
+        n_channels: int,
+        n_classes: int,
+        sample_rate: float,
+        n_times: int,
+        *,
+        cnn: bool = True,
+        vit: bool = True,
+        pretrained: bool = True,
+        n_frequencies: int = 224,
+        n_columns: int = 224,
+        frequency_range: tuple[float, float] | None = None,
+        omega0: float = 6.0,
+        smoothing_window: int = 11,
+        smoothing_order: int = 2,
+        smoothing_axis: str = "time",
+        colour_map: str = "jet",
+        whiten: bool = False,
+        keep_level: bool = True,
+        dropout: float = 0.0,
+    ):
+        super().__init__(n_channels, n_classes, sample_rate, n_times)
+        if not (_checks.flag("cnn", cnn) | _checks.flag("vit", vit)):
+            raise ValueError("cnn and vit are both false, which leaves no branch; keep one")
+        for name, size in (("n_frequencies", n_frequencies), ("n_columns", n_columns)):
+            if _checks.integer(name, size, least=_PATCH, most=1024) % _PATCH:
+                raise ValueError(
+                    f"{name} is {size}, but patches are 16 wide; pass a multiple of 16"
+                )
+        self.require_samples(max(n_columns, 64))
+        self.pretrained = _checks.flag("pretrained", pretrained)
+        self.keep_level = _checks.flag("keep_level", keep_level)
+        if frequency_range is None:
+            frequency_range = (max(8 / n_times, 0.002) * sample_rate, 0.45 * sample_rate)
+        low, high = _checks.interval("frequency_range", frequency_range, 1e-9, sample_rate / 2)
+        self.scalogram = Scalogram(
+            np.geomspace(high, low, n_frequencies),
+            sample_rate,
+            width=n_columns,
+            omega0=omega0,
+            padding="reflect",
+        )
+        axes = {"time": (-1, n_columns), "frequency": (-2, n_frequencies)}
+        _checks.choice("smoothing_axis", smoothing_axis, axes)
+        dim, size = axes[smoothing_axis]
+        _checks.integer("smoothing_window", smoothing_window, most=size)
+        self.smoothing = SavitzkyGolay(smoothing_window, smoothing_order, dim)
+        rows = n_frequencies if _checks.flag("whiten", whiten) else 1
+        self.limits = Standardiser(n_channels, rows, 1, mean=-30.0, deviation=20.0)
+        self.colours = _ColourMap(colour_map)
+        n_patches = n_frequencies * n_columns * n_channels // _PATCH**2
+        self.cnn = _FrozenResNet() if cnn else None
+        self.vit = (
+            _LightViT(n_patches, _checks.between("dropout", dropout, 0, 0.99)) if vit else None
+        )
+        widths = [_LOCAL] * cnn + [_GLOBAL] * vit
+        self.projections = nn.ModuleList(nn.Linear(each, _STREAM, bias=False) for each in widths)
+        self.attention = _StreamAttention() if cnn and vit else None
+        self.head = nn.Sequential(
+            nn.Linear(_STREAM * (3 if cnn and vit else 1), 128),
+            nn.ReLU(),
+            nn.Linear(128, n_classes),
+        )
+
+    def smoothed_scalogram(self, x: Tensor) -> Tensor:
+        """``(B, C, T)`` to ``(B, C, F, W)`` in dB, the highest frequency first."""
+        waveform, peak = by_peak(centred(x))
+        # Power would go negative beside a burst if it were smoothed before the logarithm.
+        return self.smoothing(
+            in_decibels(self.scalogram(waveform), peak if self.keep_level else None)
+        )
+
+    def picture(self, x: Tensor) -> Tensor:
+        """What both branches see: ``(B, 3, F, C * W)``, with the channels side by side."""
+        shade = 0.5 + self.limits(self.smoothed_scalogram(x)) / _COLOUR_SPAN
+        return self.colours(shade.transpose(1, 2).flatten(2)).to(self.colours.table.dtype)
+
+    def prepare(self, batches: Iterable[Tensor]) -> None:
+        if self.cnn is not None and self.pretrained:
+            self.cnn.fetch_weights()
+        for batch in batches:
+            self.limits.learn(self.smoothed_scalogram(batch))
+
+    def features(self, x: Tensor, start: Tensor | None = None) -> Tensor:
+        picture = self.picture(x)
+        found = [branch(picture) for branch in (self.cnn, self.vit) if branch is not None]
+        streams = [project(each) for project, each in zip(self.projections, found, strict=True)]
+        return torch.cat(
+            streams if self.attention is None else [*streams, self.attention(*found)], 1
+        )
+
+    def classify(self, features: Tensor) -> Tensor:
+        return self.head(features)
