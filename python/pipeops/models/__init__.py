@@ -34,7 +34,11 @@ __all__ = [
 _MODELS = {
     "cnn-gru": ("cnn_gru", "CnnGru"),
     "sg-lvit": ("sg_lvit", "SgLvit"),
+    "tlpn": ("transformer_lstm", "Tlpn"),
+    "tlcn": ("transformer_lstm", "Tlcn"),
     "cnn-mamba": ("cnn_mamba", "CnnMamba"),
+    "vmd-rf": ("vmd_rf", "VmdRf"),
+    "features-rf": ("features_rf", "FeaturesRf"),
 }
 
 
@@ -119,4 +123,4 @@ def fit_pipeline(pipeline: Any, batches: Iterable[tuple[Samples, ArrayLike]], se
 
 def trusted_types() -> list[str]:
     """The types, beyond skops's own list, that a saved pipeline may hold."""
-    return list(import_module(f"{__name__}.classifiers").TRUSTED_TYPES)
+    return list(import_module(f"{__name__}.estimators").TRUSTED_TYPES)

@@ -1,0 +1,202 @@
+"""The two hybrids, and the baselines that they are compared with."""
+
+from collections.abc import Iterable, Sequence
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from pipeops.models.base import Network
+from pipeops.models.preprocessing import Standardiser
+from pipeops.models.recipes import Recipe
+from pipeops.models.transformer_lstm.cleaning import GasCleaner, find_roles
+from pipeops.models.transformer_lstm.features import (
+    N_STATISTICS,
+    alarm_statistics,
+    time_encodings,
+    window_statistics,
+)
+from pipeops.nn import GatedFusion
+from pipeops.ops import _checks
+
+_HEADS = 4
+_MOST_STEPS = 2048  # attention's cost grows with the square of this
+_MOST_DEVIATIONS = 20
+
+
+class _Transformer(nn.Module):
+    def __init__(self, n_steps: int, width: int, depth: int, dropout: float):
+        super().__init__()
+        self.positions = nn.Parameter(0.1 * torch.randn(n_steps, width))
+        layers = (
+            nn.TransformerEncoderLayer(
+                width, _HEADS, 2 * width, dropout, "gelu", batch_first=True, norm_first=True
+            )
+            for _ in range(depth)
+        )
+        self.layers = nn.Sequential(*layers, nn.LayerNorm(width))
+
+    def forward(self, steps: Tensor) -> Tensor:
+        return self.layers(steps + self.positions)
+
+
+class _TransformerLstm(Network):
+    """docs/tlpn.md describes each option."""
+
+    parallel: ClassVar[bool]
+    default_window = 5400.0
+    demo: ClassVar = {"methane": "methane", "temperature": "temperature", "alarm": "alarm"}
+    recipes: ClassVar = {
+        "paper": Recipe(
+            epochs=100,
+            patience=15,
+            batch_size=32,
+            learning_rate=1e-3,
+            final_learning_rate=1e-3,
+            weight_decay=0.0,
+            class_weights=False,
+        ),
+        "default": Recipe(
+            epochs=20,
+            patience=20,
+            batch_size=32,
+            learning_rate=1e-3,
+            final_learning_rate=1e-5,
+            weight_decay=0.05,
+            warmup=0.1,
+            jitter=True,
+            class_weights=False,
+            averaging=0.98,
+            label_smoothing=0.05,
+            options={"clock": False, "width": 32, "depth": 1},
+        ),
+    }
+
+    def __init__(
+        self,
+        n_channels: int,
+        n_classes: int,
+        sample_rate: float,
+        n_times: int,
+        channel_names: Sequence[str] | None = None,
+        *,
+        baseline: str | None = None,
+        width: int = 64,
+        depth: int = 2,
+        dropout: float = 0.1,
+        channel_dropout: float = 0.0,
+        clock: bool = True,
+        methane: str | int | None = None,
+        temperature: str | int | None = None,
+        alarm: str | int | None = None,
+        neighbour: str | int | None = None,
+        high_alarm: float = 2,
+        methane_threshold: float | None = None,
+        smoothing_window: int = 5,
+        smoothing_order: int = 0,
+    ):
+        super().__init__(n_channels, n_classes, sample_rate, n_times)
+        self.require_samples(4)
+        if n_times > _MOST_STEPS:
+            raise ValueError(
+                f"a window of {n_times} samples is too long: this model reads slow logs, and takes "
+                f"up to {_MOST_STEPS}; use a window of {_MOST_STEPS / sample_rate:.3g} s or less"
+            )
+        if baseline is not None:
+            _checks.choice("baseline", baseline, ("transformer", "lstm", "rnn"))
+        if _checks.integer("width", width, most=4096) % _HEADS:
+            raise ValueError(f"width is {width}, but four heads share it; pass a multiple of 4")
+        _checks.integer("depth", depth, most=64)
+        _checks.between("dropout", dropout, 0, 0.99)
+        self.channel_dropout = _checks.between("channel_dropout", channel_dropout, 0, 0.99)
+        self.needs_clock = _checks.flag("clock", clock)
+        wanted = {
+            "methane": methane,
+            "temperature": temperature,
+            "alarm": alarm,
+            "neighbour": neighbour,
+        }
+        roles = find_roles(wanted, n_channels, channel_names)
+        self.cleaner = GasCleaner(
+            roles,
+            sample_rate,
+            high_alarm=high_alarm,
+            methane_threshold=methane_threshold,
+            smoothing_window=smoothing_window,
+            smoothing_order=smoothing_order,
+        )
+        self.alarm = roles.get("alarm")
+        self.readings = Standardiser(n_channels, 1)
+        self.summaries = Standardiser(n_channels, N_STATISTICS)
+        self.embedding = nn.Linear(n_channels * (1 + N_STATISTICS) + 4 * clock, width)
+        attends, recurs = baseline in (None, "transformer"), baseline != "transformer"
+        self.transformer = _Transformer(n_times, width, depth, dropout) if attends else None
+        recurrent = nn.RNN if baseline == "rnn" else nn.LSTM
+        self.recurrent = recurrent(width, width, depth, batch_first=True) if recurs else None
+        fuses = self.parallel and baseline is None
+        self.fusion = GatedFusion(width, width, width) if fuses else None
+        self.head = nn.Sequential(nn.Dropout(dropout), nn.Linear(width * (1 + fuses), n_classes))
+
+    def statistics(self, x: Tensor) -> Tensor:
+        """``(B, C, 7)``. An alarm channel has three of its own, and zeros."""
+        # In float64, since a large reading's square would overflow.
+        found = window_statistics(x.double())
+        if self.alarm is not None:
+            own = alarm_statistics(x[:, self.alarm].double())
+            found[:, self.alarm] = nn.functional.pad(own, (0, N_STATISTICS - own.shape[1]))
+        return found
+
+    def prepare(self, batches: Iterable[Tensor]) -> None:
+        for batch in batches:
+            self.readings.learn(batch)
+            self.summaries.learn(self.statistics(batch))
+
+    def steps(self, x: Tensor, start: Tensor | None) -> Tensor:
+        """``(B, T, inputs)``: each step's readings, the window's statistics, and the time."""
+        dtype = self.embedding.weight.dtype
+        readings, summaries = (
+            each.clamp(-_MOST_DEVIATIONS, _MOST_DEVIATIONS).to(dtype)
+            for each in (self.readings(x), self.summaries(self.statistics(x)))
+        )
+        if self.training and self.channel_dropout:
+            kept = (
+                nn.functional.dropout(torch.ones_like(readings[..., :1]), self.channel_dropout) > 0
+            )
+            readings, summaries = readings * kept, summaries * kept
+        parts = [readings.mT, summaries.flatten(1)[:, None].expand(-1, self.n_times, -1)]
+        if self.needs_clock:
+            if (
+                not isinstance(start, Tensor)
+                or start.dtype != torch.int64
+                or start.shape != x.shape[:1]
+            ):
+                raise ValueError(
+                    "this model reads the hour and weekday, so each window needs its start as int64 "
+                    "seconds since 1970; use logs with timestamps, or train with clock=false"
+                )
+            parts.append(time_encodings(start, self.n_times, self.sample_rate).to(readings))
+        return torch.cat(parts, 2)
+
+    def features(self, x: Tensor, start: Tensor | None = None) -> Tensor:
+        steps = self.embedding(self.steps(x, start))
+        attended = steps if self.transformer is None else self.transformer(steps)
+        if self.recurrent is None:
+            return attended.mean(1)
+        if self.fusion is None:
+            return self.recurrent(attended)[0][:, -1]
+        return self.fusion(attended.mean(1), self.recurrent(steps)[0][:, -1])
+
+    def classify(self, features: Tensor) -> Tensor:
+        return self.head(features)
+
+
+class Tlpn(_TransformerLstm):
+    """Both branches read the log, and gates weigh them."""
+
+    parallel = True
+
+
+class Tlcn(_TransformerLstm):
+    """The LSTM reads the transformer's output."""
+
+    parallel = False
