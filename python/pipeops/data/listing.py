@@ -2,17 +2,21 @@
 
 import logging
 import os
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeops.data.manifest import NoHeaderError, Row, read_labels, read_manifest
-from pipeops.data.names import refuse_near_twins, tidy
+from pipeops.data.label_files import read_labels
+from pipeops.data.manifest import NoHeaderError, Row, is_manifest, read_manifest
+from pipeops.data.names import listed, refuse_near_twins, tidy
 from pipeops.data.readers import Reading, open_recording, open_recordings
-from pipeops.data.readers.opening import SUFFIXES, TABLE_SUFFIXES, NoSignalError
+from pipeops.data.readers.columns import NoSignalError
+from pipeops.data.readers.opening import SUFFIXES, TABLE_SUFFIXES
 from pipeops.data.recordings import PathLike, Recording
+
+# The most that a stray table of numbers may hold: a page of notes, and a line for each file.
+_NOTE_BYTES, _INVENTORY_BYTES = 1 << 13, 256
 
 _log = logging.getLogger("pipeops")
 
@@ -47,12 +51,11 @@ def list_recordings(data: PathLike, reading: Reading | None = None) -> list[Entr
 def _from_file(path: Path, reading: Reading) -> list[Entry]:
     if reading.labels:
         return _from_rows(path, Path(reading.labels), reading)
-    by_column = reading.label_column or reading.usual_label_column
+    if reading.any_label_column and not is_manifest(path):
+        return [_whole(open_recording(path, reading), None, reading)]
     try:
-        rows = read_manifest(path, ("path",) if by_column else ("path", "label"))
+        rows = read_manifest(path, ("path",) if reading.any_label_column else ("path", "label"))
     except NoHeaderError as error:
-        if by_column:
-            return [_whole(open_recording(path, reading), None, reading)]
         raise ValueError(
             f"{error}. A log needs --label-column, and a table of signals needs --labels"
         ) from None
@@ -90,7 +93,7 @@ def _stretch(recording: Recording, row: Row, reading: Reading) -> Entry:
     # People round a recording's length when they write it down.
     if start > end or start > seconds or end > seconds + min(0.5, 0.01 * seconds) + 0.005:
         raise ValueError(
-            f"{start:g} to {end:g} s is not a stretch of {row.path.name}, which "
+            f"{start:g} to {end:g} s is not a stretch of {Path(recording.name).name}, which "
             f"lasts {seconds:g} s; give start and end in seconds"
         )
     whole = _whole(recording, row.label, reading)
@@ -100,8 +103,8 @@ def _stretch(recording: Recording, row: Row, reading: Reading) -> Entry:
 
 
 def _from_rows(table: Path, labels: Path, reading: Reading) -> list[Entry]:
-    rows = read_labels(labels)
     recordings = open_recordings(table, replace(reading, rows=True))
+    rows = read_labels(labels, len(recordings))
     if len(rows) != len(recordings):
         raise ValueError(
             f"{table} has {len(recordings)} signal(s), but {labels} has {len(rows)} label(s); "
@@ -123,14 +126,16 @@ def _from_folder(folder: Path, reading: Reading) -> list[Entry]:
         return _from_rows(*pair, reading)
     if not reading.label_column and (len(on_top) < len(known) or not reading.usual_label_column):
         known = [path for path in known if path.parent != folder]
-    entries = list(_opened(folder, known, reading))
+    entries = _opened(folder, known, reading)
     if not entries:
         raise ValueError(
             f"{folder} has no recordings in subfolders; make a subfolder for each class, "
             "or pass --label-column for logs"
         )
-    if stray := len(files) - len(entries):
-        _log.warning("Skipped %d file(s) that are not recordings in a class's folder", stray)
+    used = {entry.recording.name for entry in entries}
+    if stray := [str(path.relative_to(folder)) for path in files if str(path) not in used]:
+        names = listed(stray, 5)
+        _log.warning("Skipped %d file(s) that are not a class's recordings: %s", len(stray), names)
     return entries
 
 
@@ -143,22 +148,15 @@ def _table_and_labels(files: list[Path], reading: Reading) -> tuple[Path, Path] 
     tables = [
         path for path in files if path.resolve() not in places and path.stem.casefold() != "readme"
     ]
-    if len(labels) == len(tables) == 1:
+    if len(labels) == len(tables) == 1 and (reading.labels or labels[0].parent == tables[0].parent):
         return tables[0], labels[0]
     if reading.labels:
         raise ValueError("--labels goes with one table of signals; pass that file, not a folder")
     return None
 
 
-def _opened(folder: Path, paths: list[Path], reading: Reading) -> Iterator[Entry]:
-    suffixes = Counter(path.suffix.lower() for path in paths)
-    # Notes and inventories share their endings with recordings. They are told apart by what they
-    # hold, except among files of the usual ending, where a fault must not pass for a stray.
-    usual = max(
-        suffixes,
-        key=lambda each: (each not in TABLE_SUFFIXES, suffixes[each] - (each == ".txt") / 2),
-        default=None,
-    )
+def _opened(folder: Path, paths: list[Path], reading: Reading) -> list[Entry]:
+    entries, failures = [], []
     for path in paths:
         parts = path.relative_to(folder).parts
         by_split = parts[0].casefold() in ("train", "training", "test", "testing")
@@ -169,12 +167,26 @@ def _opened(folder: Path, paths: list[Path], reading: Reading) -> Iterator[Entry
             )
         try:
             recording = open_recording(path, reading)
-        except NoSignalError:
-            if path.suffix.lower() == usual or path.suffix.lower() not in TABLE_SUFFIXES:
+        except ValueError as error:
+            is_small = path.stat().st_size < _NOTE_BYTES + _INVENTORY_BYTES * len(paths)
+            if path.suffix.lower() not in TABLE_SUFFIXES or not (
+                is_small or isinstance(error, NoSignalError)
+            ):
                 raise
+            failures.append((path, error))
             continue
         by_folder = len(parts) > 1 and recording.row_labels is None
-        yield _whole(recording, tidy(parts[0]) if by_folder else None, reading)
+        entries.append(_whole(recording, tidy(parts[0]) if by_folder else None, reading))
+    # Notes and inventories share their endings with recordings. Where recordings do have that
+    # ending, or a class has nothing else, a fault must not pass for a stray file.
+    endings = {Path(entry.recording.name).suffix.lower() for entry in entries}
+    classes = {Path(entry.recording.name).relative_to(folder).parts[0] for entry in entries}
+    for path, failure in failures:
+        ending, is_prose = path.suffix.lower(), isinstance(failure, NoSignalError)
+        is_alone = path.parent != folder and path.relative_to(folder).parts[0] not in classes
+        if not (is_prose and ending == ".txt") and (ending in endings or is_alone or not entries):
+            raise failure
+    return entries
 
 
 def _visible_files(folder: Path) -> Iterator[Path]:

@@ -3,14 +3,19 @@
 import csv
 import difflib
 import io
+import os
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeops.data.names import refuse_near_twins, tidy
+from pipeops.data import limits
+from pipeops.data.names import label_text, refuse_near_twins, tidy
+from pipeops.data.readers.text import sheets
 
 _COLUMNS = ("path", "label", "group", "split", "start", "end", "sample_rate")
+_HEADER_CHARACTERS = 1 << 14
 _SPLITS = {
     "train": ("train", "training"),
     "val": ("val", "valid", "validation", "dev"),
@@ -26,11 +31,11 @@ class Row(NamedTuple):
     place: str
     path: Path
     label: str
-    group: str | None
-    split: str | None
-    start: float | None
-    end: float | None
-    sample_rate: float | None
+    group: str | None = None
+    split: str | None = None
+    start: float | None = None
+    end: float | None = None
+    sample_rate: float | None = None
 
 
 def split_name(text: str, place: str) -> str:
@@ -40,15 +45,33 @@ def split_name(text: str, place: str) -> str:
     raise ValueError(f"{place}: {text!r} is not a split; write train, val or test")
 
 
-def read_manifest(path: Path, needed: Sequence[str] = ("path", "label")) -> list[Row]:
-    """The rows of a table that has at least the needed columns, filled in."""
+def table_text(path: Path) -> str:
+    """The text of a small table, or of a workbook's first sheet as CSV."""
+    if path.suffix.lower() == ".xlsx":
+        return next((text.read() for _, text in sheets(path)), "")
+    limits.check(str(path), path.stat().st_size, limits.MOST_MANIFEST_BYTES, "bytes")
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise ValueError(
             f"{path} is not UTF-8 text; "
             "pass a folder of classes, or a manifest saved as 'CSV UTF-8'"
         ) from None
+
+
+def is_manifest(path: Path) -> bool:
+    """Whether a file that could also be a log has a column of paths."""
+    if path.suffix.lower() == ".xlsx":
+        start = next((text.read(_HEADER_CHARACTERS) for _, text in sheets(path)), "")
+    else:
+        with path.open(encoding="utf-8-sig", errors="replace") as text:
+            start = text.read(_HEADER_CHARACTERS)
+    return "path" in map(_column, re.split(r'[,;\t|\n"]', start))
+
+
+def read_manifest(path: Path, needed: Sequence[str] = ("path", "label")) -> list[Row]:
+    """The rows of a table that has at least the needed columns, filled in."""
+    text = table_text(path)
     records = _records(path, text, needed)
     rows = [_row(path, f"{path}, line {line}", cells, needed) for line, cells in records]
     if not rows:
@@ -125,9 +148,11 @@ def _row(manifest: Path, place: str, cells: dict[str, str], needed: Sequence[str
     start, end, rate = (_number(place, column, cells.get(column)) for column in _COLUMNS[4:])
     if rate == 0:
         raise ValueError(f"{place}: sample_rate is 0; give it in hertz, or leave it empty")
-    path = manifest.parent / cells.get("path", "").replace("\\", "/")
+    path = _located(manifest.parent, cells.get("path", ""))
     split = split_name(name("split"), place) if name("split") else None
-    return Row(place, path, name("label"), name("group") or None, split, start, end, rate)
+    return Row(
+        place, path, label_text(name("label")), name("group") or None, split, start, end, rate
+    )
 
 
 def _number(place: str, column: str, text: str | None) -> float | None:
@@ -147,5 +172,20 @@ def _number(place: str, column: str, text: str | None) -> float | None:
     return float(text.replace(",", "."))
 
 
-def read_labels(path: Path) -> list[Row]:
-    return read_manifest(path, ("label",))
+def _located(folder: Path, written: str) -> Path:
+    """A path as the disk spells it, where only case or the encoding of accents differs."""
+    path = folder / written.replace("\\", "/")
+    if os.path.lexists(path) or path == path.parent:
+        return path
+    parent = _located(path.parent.parent, path.parent.name) if path.parent.name else path.parent
+    found = _spellings(parent, parent.stat().st_mtime_ns) if parent.is_dir() else {}
+    matches = found.get(tidy(path.name).casefold(), [])
+    return parent / matches[0] if len(matches) == 1 else path
+
+
+@lru_cache(maxsize=64)
+def _spellings(folder: Path, _modified: int) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for each in folder.iterdir():
+        found.setdefault(tidy(each.name).casefold(), []).append(each.name)
+    return found

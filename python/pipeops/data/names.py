@@ -4,8 +4,6 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-_LISTED = 40
-
 
 def tidy(text: str) -> str:
     """One spelling of accents and spaces."""
@@ -33,7 +31,7 @@ def refuse_near_twins(place: object, what: str, names: Iterable[str]) -> None:
             )
 
 
-def listed(names: Iterable[str]) -> str:
+def listed(names: Iterable[str], most: int = 40) -> str:
     names = list(names)
-    more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
-    return ", ".join(names[:_LISTED]) + more
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

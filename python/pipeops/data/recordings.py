@@ -5,10 +5,11 @@ import logging
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -47,6 +48,8 @@ class Recording(ABC):
     # The names that the file gives its channels, and whether the user chose them.
     names: tuple[str, ...] | None = None
     is_selection = False
+    # The file's columns that are not channels, each with the reason.
+    other_columns: Mapping[str, str] = MappingProxyType({})
     # Samples [first, end) of each long gap, in order.
     gaps: Sequence[tuple[int, int]] = ()
 
@@ -204,7 +207,7 @@ class _View(Recording):
         )
         self.clock, self.row_labels, self.gaps = source.clock, source.row_labels, source.gaps
         self.names, self.is_selection = source.names, source.is_selection
-        self.is_row = source.is_row
+        self.is_row, self.other_columns = source.is_row, source.other_columns
 
 
 class Picked(_View):

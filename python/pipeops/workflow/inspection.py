@@ -1,19 +1,25 @@
 """Describes the installation, a recording or a saved model."""
 
 import platform
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from pipeops import models, ops
-from pipeops.data.recordings import PathLike, SoundFile
+from pipeops.data.readers import Reading, open_recordings
+from pipeops.data.recordings import PathLike
 from pipeops.workflow.model import load
 
 
-def info(path: PathLike | None = None) -> dict[str, Any]:
-    """Back ends and versions; or how a recording is read; or what a saved model takes."""
+def info(path: PathLike | None = None, **reading: Any) -> dict[str, Any]:
+    """Back ends and versions; or how a recording is read; or what a saved model takes.
+
+    ``reading`` holds the options of :class:`pipeops.data.readers.Reading`.
+    """
     if path is None:
         return {
             "pipeops": version("pipeops"),
@@ -35,12 +41,36 @@ def info(path: PathLike | None = None) -> dict[str, Any]:
             "parameters": sum(each.numel() for each in model.network.parameters()),
             "options": model.config.options,
         }
-    recording = SoundFile(path)
-    return {
-        "path": recording.name,
+    return _recording_info(path, Reading(**reading))
+
+
+def _recording_info(path: PathLike, reading: Reading) -> dict[str, Any]:
+    # A file with no rate can still be described, so it is opened with a stand-in.
+    recordings = open_recordings(path, replace(reading, usual_rate=1.0))
+    recording = recordings[0]
+    has_rate = bool(reading.sample_rate or recording.stated_rate)
+    if not has_rate and (reading.start or reading.end):
+        raise ValueError(f"{path} has no sample rate, which start and end need; pass --sample-rate")
+    first, end = (round(edge * recording.sample_rate) for edge in reading.span(recording))
+    found: dict[str, Any] = {
+        "path": str(path),
         "format": recording.format,
-        "sample_rate": recording.sample_rate,
-        "channels": [str(number + 1) for number in range(recording.n_channels)],
-        "samples": recording.samples,
-        "seconds": recording.seconds,
+        "sample_rate": recording.sample_rate if has_rate else None,
+        "channels": list(recording.channels),
+        "samples": end - first,
+        "seconds": (end - first) / recording.sample_rate if has_rate else None,
     }
+    if recording.is_row:
+        found["signals"] = len(recordings)
+    if recording.other_columns:
+        found["other_columns"] = dict(recording.other_columns)
+    if clock := recording.clock:
+        found["first_time"] = clock.text(first / recording.sample_rate)
+        found["last_time"] = clock.text((end - 1) / recording.sample_rate)
+    if recording.is_log:
+        blocks = recording.blocks(first, end)
+        found["missing_values"] = sum(int(np.isnan(block).sum()) for _, block in blocks)
+        found["long_gaps"] = sum(low < end and first < high for low, high in recording.gaps)
+    if recording.row_labels:
+        found["labels"] = list(recording.row_labels.names)
+    return found

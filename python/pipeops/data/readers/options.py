@@ -87,6 +87,10 @@ class Reading:
                 f"scale is {self.scale!r}; pass a number such as 0.001, or one for each channel"
             ) from None
 
+    @property
+    def any_label_column(self) -> str | None:
+        return self.label_column or self.usual_label_column
+
     def rate_for(self, stated: float | None) -> float | None:
         """The rate of a file that states this one."""
         if self.sample_rate:

@@ -42,6 +42,8 @@ def select(
             found = [int(selector) - 1]
         if not found:
             pattern = re.escape(folded(selector)).replace(r"\*", ".*").replace(r"\?", ".")
+            # The name of a group or a matrix stands for all that it holds.
+            pattern += "([:/.].*)?"
             found = [i for i, name in enumerate(names) if re.fullmatch(pattern, folded(name))]
         if not found:
             raise ValueError(

@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import soundfile
@@ -19,8 +18,8 @@ _log = logging.getLogger("pipeops")
 class SoundFile(Recording):
     """Full scale is 1."""
 
-    def __init__(self, path: Path, reading: Reading):
-        self.name = str(path)
+    def __init__(self, name: str, reading: Reading):
+        self.name = name
         with self._opened() as file:
             if file.frames >= 2**62:
                 raise ValueError(
@@ -42,7 +41,11 @@ class SoundFile(Recording):
                 yield file
         except (soundfile.SoundFileError, TypeError) as error:
             cause = getattr(error, "error_string", error)
-            raise ValueError(f"{self.name} cannot be read as WAV or FLAC: {cause}") from None
+            is_sound = self.name.lower().endswith((".wav", ".rf64", ".flac"))
+            others = "" if is_sound else " The other formats are TDMS, MAT, NumPy, text and xlsx."
+            raise ValueError(
+                f"{self.name} cannot be read as WAV or FLAC: {cause}{others}"
+            ) from None
 
     def read(self, start: int, stop: int) -> Samples:
         with self._opened() as file:

@@ -1,0 +1,177 @@
+"""Decodes a table of text into columns, a block at a time."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any, TextIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeops.data import limits
+from pipeops.data.names import label_text
+from pipeops.data.readers import roles, stamps
+from pipeops.data.readers.columns import Column
+from pipeops.data.readers.layout import Layout
+from pipeops.data.readers.options import Reading
+from pipeops.data.readers.selection import check_channel_count, named
+from pipeops.data.readers.spool import Spool
+
+_BLOCK_CELLS = 1 << 20
+
+
+class _Decoder:
+    """Turns one column's cells into rows of numbers, and remembers the first that is wrong."""
+
+    rows = 1
+
+    def __init__(self, layout: Layout, place: int):
+        self.layout, self.place = layout, place
+        self.title = layout.titles[place] or str(place + 1)
+        self.values = self.wrong = 0
+        self.fault: str | None = None
+
+    def decode(self, cells: Any) -> NDArray[np.float64]:
+        if cells.dtype.kind in "fiu":
+            values = cells.to_numpy(np.float64)
+        else:
+            values, wrong = self.layout.notation.numbers(cells.astype(str).where(cells.notna()))
+            self.note(cells, wrong)
+        self.values += np.count_nonzero(~np.isnan(values))
+        return values[None]
+
+    def complaint(self, cell: str) -> str:
+        return self.layout.notation.complaint(cell)
+
+    def note(self, cells: Any, wrong: NDArray[np.intp]) -> None:
+        self.wrong += len(wrong)
+        if len(wrong) and not self.fault:
+            line = self.layout.skipped + cells.index[wrong[0]] + 1
+            complaint = self.complaint(str(cells.iloc[wrong[0]]))
+            self.fault = f"line {line}, column {self.title!r}: {complaint}"
+
+    def column(self, spool: Spool, row: int) -> Column:
+        is_named = self.layout.is_named and bool(self.layout.titles[self.place])
+        # A few numbers in a column with no title are a note in the margin.
+        fewest = max(2, self.wrong, 0 if is_named else len(spool) // 10)
+        is_ambiguous = self.wrong > 0 and self.place in self.layout.numbers
+        return Column(
+            self.title,
+            len(spool),
+            partial(spool.read, row),
+            self.layout.units[self.place],
+            sample_rate=self.layout.sample_rates.get(self.place),
+            is_named=is_named,
+            is_numeric=self.values >= fewest or is_ambiguous,
+            fault=self.fault,
+        )
+
+
+class _Labels(_Decoder):
+    def __init__(self, layout: Layout, place: int):
+        super().__init__(layout, place)
+        self.codes: dict[str, int] = {}
+
+    def decode(self, cells: Any) -> NDArray[np.float64]:
+        places, spellings = cells.factorize()
+        texts = map(label_text, spellings[: limits.MOST_LABELS + 1])
+        codes = np.full(len(spellings) + 1, np.nan)
+        for index, text in enumerate(texts):
+            if text:
+                codes[index] = self.codes.setdefault(text, len(self.codes))
+        return codes[places][None]
+
+    def column(self, spool: Spool, row: int) -> Column:
+        return replace(super().column(spool, row), texts=list(self.codes))
+
+
+class _Stamps(_Decoder):
+    rows = 3
+
+    def decode(self, cells: Any) -> NDArray[np.float64]:
+        parts, wrong = stamps.decode(cells)
+        self.note(cells, wrong)
+        return parts
+
+    def complaint(self, cell: str) -> str:
+        return f"{cell[:40]!r} is not a date or time; write it like 2024-03-14 10:15:00"
+
+
+def _frames(name: str, text: TextIO, layout: Layout, as_text: set[int]) -> Iterator[Any]:
+    import pandas as pd
+
+    text.seek(0)
+    for _ in range(layout.skipped):
+        text.readline()
+    width = len(layout.titles)
+    try:
+        for frame in pd.read_csv(
+            text,
+            sep=layout.separator,
+            decimal="," if layout.notation.mark == "," != layout.separator else ".",
+            header=None,
+            names=range(layout.widest + 1),
+            index_col=False,
+            dtype=dict.fromkeys(as_text, object),
+            na_values=[""],
+            keep_default_na=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            low_memory=False,
+            chunksize=max(_BLOCK_CELLS // layout.widest, 256),
+        ):
+            filled = frame.notna().to_numpy()
+            if (beyond := filled[:, width:].any(1)).any():
+                raise ValueError(
+                    f"{name}, line {layout.skipped + frame.index[beyond.argmax()] + 1} has more "
+                    f"than {width} cells; put quotes round a value that holds {layout.separator!r}"
+                )
+            yield frame if filled.any(1).all() else frame[filled.any(1)]
+    except pd.errors.ParserError as error:
+        cause = str(error).split("error: ")[-1].strip()
+        raise ValueError(
+            f"{name} is not a regular table ({cause}, counting from its first row of data); "
+            "mend that row, or close its quotation mark"
+        ) from None
+
+
+def read_table(name: str, text: TextIO, layout: Layout, reading: Reading) -> list[Column]:
+    if not reading.selectors and len(layout.numbers) > limits.MOST_CHANNELS + 8:
+        check_channel_count(name, len(layout.numbers))
+    limits.check(name, len(layout.titles), 16 * limits.MOST_CHANNELS, "columns", "pass --rows")
+    labels = set(named(reading.any_label_column or "\0", layout.titles))
+    decoders = [
+        (_Labels if place in labels else _Stamps if place in layout.stamps else _Decoder)(
+            layout, place
+        )
+        for place in range(len(layout.titles))
+    ]
+    spool = Spool(np.float64, lasting=False)
+    for frame in _frames(name, text, layout, labels | layout.stamps):
+        spool.append(np.concatenate([each.decode(frame[each.place]) for each in decoders]))
+    columns, stamped, row = [], [], 0
+    for decoder in decoders:
+        parts = [decoder.column(spool, row + part) for part in range(decoder.rows)]
+        row += decoder.rows
+        if isinstance(decoder, _Stamps):
+            stamped.append(parts)
+        else:
+            columns += parts
+    return _clock_column(stamped, reading.date_order) + columns
+
+
+def _clock_column(stamped: list[list[Column]], order: str | None) -> list[Column]:
+    """One column of the stamps, whose date and time of day may lie in two."""
+
+    def holds(column: Column) -> bool:
+        return any(np.nan_to_num(block).any() for block in column.blocks())
+
+    stamped.sort(key=lambda parts: roles.by_title(parts[0].title) is not roles.Role.TIME)
+    dates = [keys for keys, _, _ in stamped if holds(keys)]
+    times = [parts for parts in stamped if holds(parts[1])] or stamped
+    if not times:
+        return []
+    keys, seconds, offsets = times[0]
+    keys = keys if keys in dates or not dates else dates[0]
+    column = stamps.timed(keys, seconds, offsets, order)
+    return [replace(column, fault=keys.fault or seconds.fault or column.fault)]

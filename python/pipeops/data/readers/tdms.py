@@ -1,0 +1,56 @@
+"""National Instruments' TDMS, through npTDMS."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from pipeops.data.names import tidy
+from pipeops.data.readers import stamps
+from pipeops.data.readers.columns import Column, Contents
+from pipeops.data.readers.damage import parsing
+from pipeops.data.readers.roles import rate_of_step, seconds_in
+
+
+@contextmanager
+def tdms_file(path: Path) -> Iterator[Contents]:
+    from nptdms import TdmsFile
+
+    # Given a file rather than a path, npTDMS does not trust an index that may be out of date.
+    with path.open("rb") as stream:
+        with parsing(path, "TDMS"):
+            file = TdmsFile.open(stream)
+            channels = [
+                channel
+                for group in file.groups()
+                for channel in group.channels()
+                if len(channel) and channel.dtype.kind in "fiubM"
+            ]
+            grouped = len({channel.group_name for channel in channels}) > 1
+            columns = [_column(path, channel, grouped) for channel in channels]
+        yield Contents("TDMS", columns)
+
+
+def _column(path: Path, channel: Any, grouped: bool) -> Column:
+    step = float(channel.properties.get("wf_increment", 0))
+    unit = seconds_in(str(channel.properties.get("wf_xunit_string") or "s"))
+    # LabVIEW writes a step of 1 for a waveform that was never given one.
+    is_default = step == 1 and not str(channel.properties.get("wf_start_time", "")) > "1905"
+    column = Column(
+        tidy(channel.name),
+        len(channel),
+        partial(_read, path, channel),
+        str(channel.properties.get("unit_string", "")),
+        group=f"{tidy(channel.group_name)}/" if grouped else "",
+        sample_rate=rate_of_step(step * unit) if step > 0 and unit and not is_default else None,
+        is_numeric=len(channel) > 1,
+    )
+    return stamps.from_datetimes(column) if channel.dtype.kind == "M" else column
+
+
+def _read(path: Path, channel: Any, start: int, stop: int) -> NDArray[Any]:
+    with parsing(path, "TDMS"):
+        return channel.read_data(start, stop - start)
