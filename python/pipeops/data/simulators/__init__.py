@@ -1,6 +1,7 @@
 """Simulated recordings, for trying a model with no data of one's own."""
 
 import csv
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -8,44 +9,76 @@ import soundfile
 
 from pipeops.data.folders import new_folder
 from pipeops.data.recordings import PathLike
-from pipeops.data.simulators import pipe_acoustics
 from pipeops.ops import _checks
 
-_SIMULATORS = {"cnn-gru": pipe_acoustics}
+_SIMULATORS = {
+    "cnn-gru": "pipe_acoustics",
+    "sg-lvit": "acoustic_emission",
+    "tlpn": "gas_logs",
+    "tlcn": "gas_logs",
+    "cnn-mamba": "water_leaks",
+    "vmd-rf": "sewer_echoes",
+    "features-rf": "pipe_acoustics",
+}
+_MOST_IN_A_FILE, _MOST_IN_ALL = 2**27, 2**33
 
 
 def simulate(
     name: str,
     out: PathLike,
     *,
-    recordings: int = 100,
-    seconds: float = 1.0,
-    sample_rate: int = 16_000,
-    n_channels: int = 1,
+    recordings: int | None = None,
+    seconds: float | None = None,
+    sample_rate: float | None = None,
+    n_channels: int | None = None,
     seed: int = 0,
 ) -> Path:
-    """Writes simulated WAV files for a model into a new folder, and returns their manifest.
+    """Writes simulated recordings for a model into a new folder, and returns their manifest.
 
-    ``recordings`` is the number for each class.
+    They are WAV files, or CSV logs for ``tlpn`` and ``tlcn``. ``recordings`` is the number for each
+    class. What is left out follows the model's paper; its page in the docs gives the values.
     """
     _checks.choice("name", name, _SIMULATORS)
-    simulator = _SIMULATORS[name]
-    _checks.integer("recordings", recordings, most=10_000)
-    _checks.between("seconds", seconds, 0.1, 600)
-    _checks.integer("sample_rate", sample_rate, least=8000, most=192_000)
-    _checks.integer("n_channels", n_channels, most=64)
+    simulator = import_module(f"{__name__}.{_SIMULATORS[name]}")
+    given = {
+        "recordings": recordings,
+        "seconds": seconds,
+        "sample_rate": sample_rate,
+        "n_channels": n_channels,
+    }
+    sizes = simulator.DEFAULTS | {key: value for key, value in given.items() if value is not None}
+    count = _checks.integer("recordings", sizes["recordings"], most=10_000)
+    channels = _checks.integer("n_channels", sizes["n_channels"], most=64)
+    rate = _checks.between("sample_rate", sizes["sample_rate"], *simulator.RATES)
+    is_log = hasattr(simulator, "write")
+    if is_log and channels != simulator.DEFAULTS["n_channels"]:
+        raise ValueError(
+            f"n_channels is {channels}, but these logs have fixed columns; leave it out"
+        )
+    if not is_log:
+        rate = _checks.integer("sample_rate", int(rate) if rate.is_integer() else rate)
+    samples = round(_checks.between("seconds", sizes["seconds"], *simulator.SECONDS) * rate)
+    _checks.integer("the values in a recording", samples * channels, most=_MOST_IN_A_FILE)
+    _checks.integer(
+        "the values in all", samples * channels * count * len(simulator.STATES), most=_MOST_IN_ALL
+    )
     _checks.integer("seed", seed, least=0)
     with new_folder(out) as folder, (folder / "manifest.csv").open("w", newline="") as file:
         manifest = csv.writer(file)
         manifest.writerow(["path", "label"])
         for state, label in enumerate(simulator.STATES):
             (folder / label).mkdir()
-            for number in range(recordings):
+            for number in range(count):
                 random = np.random.default_rng([seed, state, number])
-                samples = simulator.record(
-                    label, random, round(seconds * sample_rate), sample_rate, n_channels
-                )
-                path = f"{label}/simulated-{number:03d}.wav"
-                soundfile.write(folder / path, samples.T, sample_rate, "PCM_24")
+                path = f"{label}/simulated-{number:03d}.{'csv' if is_log else 'wav'}"
+                if is_log:
+                    simulator.write(simulator.record(label, random, samples, rate), folder / path)
+                else:
+                    heard = simulator.record(label, random, samples, rate, channels)
+                    soundfile.write(folder / path, heard.T, rate, "PCM_24")
                 manifest.writerow([path, label])
+        if hasattr(simulator, "probe"):
+            pair = simulator.probe(np.random.default_rng(seed), rate)
+            for stem, signal in zip(("sweep", "swept"), pair, strict=True):
+                soundfile.write(folder / f"{stem}.wav", signal, rate, "PCM_24")
     return Path(out) / "manifest.csv"

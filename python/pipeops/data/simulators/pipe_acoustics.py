@@ -6,21 +6,22 @@ knock. So no level or single frequency gives a state away, and neighbouring seve
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Signal: TypeAlias = NDArray[np.float64]
+from pipeops.data.simulators.sounds import Signal, Sounds, gain
+
+DEFAULTS = {"recordings": 100, "seconds": 1.0, "sample_rate": 16_000, "n_channels": 1}
+SECONDS, RATES = (0.1, 600), (8000, 192_000)
 
 
-class _Site:
-    """One pipe, and the sounds that can be made on it. Each has unit power."""
+class _Site(Sounds):
+    """One pipe, and the sounds that are its own."""
 
     def __init__(self, random: np.random.Generator, samples: int, rate: int):
-        self.random, self.samples, self.rate = random, samples, rate
-        self.time = np.arange(samples) / rate
-        self.hertz = np.fft.rfftfreq(samples, 1 / rate) + 1e-3
+        super().__init__(random, samples, rate)
         diameter = random.uniform(0.508, 1.016)
         # Sound across the bore: the zeros of the Bessel functions' derivatives set its modes.
         self.modes = (
@@ -29,19 +30,6 @@ class _Site:
         # The wall rings where a compression wave in steel fits once round it.
         self.ring = 5100 / (np.pi * diameter)
         self.shaft = random.uniform(22, 50)
-
-    def between(self, low: float, high: float) -> float:
-        return self.random.uniform(low, high)
-
-    def shaped(self, source: Signal, response: NDArray[np.inexact]) -> Signal:
-        signal = np.fft.irfft(np.fft.rfft(source) * response, self.samples)
-        return signal / (signal.std() + 1e-12)
-
-    def noise(self, response: NDArray[np.inexact]) -> Signal:
-        return self.shaped(self.random.standard_normal(self.samples), response)
-
-    def resonance(self, centre: float, quality: float) -> NDArray[Any]:
-        return 1 / (1 + 1j * quality * (self.hertz / centre - centre / self.hertz))
 
     def bore(self) -> NDArray[Any]:
         peaks = [self.resonance(mode, self.between(10, 25)) for mode in self.modes]
@@ -52,57 +40,29 @@ class _Site:
         ratio = self.hertz / peak
         return self.noise(ratio / (1 + ratio**2) * self.bore())
 
-    def impacts(self, times: Signal, response: NDArray[np.inexact]) -> Signal:
-        blows = np.zeros(self.samples)
-        at = (times * self.rate).astype(int) % self.samples
-        blows[at] = self.random.lognormal(0, 0.4, len(at))
-        return self.shaped(blows, response)
-
-    def at_random(self, per_second: float) -> Signal:
-        seconds = self.samples / self.rate
-        return self.random.uniform(0, seconds, max(self.random.poisson(per_second * seconds), 1))
-
-    def regularly(self, per_second: float) -> Signal:
-        beats = np.arange(max(int(per_second * self.samples / self.rate), 1)) + self.between(0, 1)
-        return (beats + self.random.normal(0, 0.03, len(beats))) / per_second
-
-    def tones(self, fundamental: float, count: int) -> Signal:
-        wander = 1 + 0.004 * np.sin(
-            2 * np.pi * self.between(0.3, 2) * self.time + self.between(0, 7)
-        )
-        phase = 2 * np.pi * fundamental * np.cumsum(wander) / self.rate
-        signal = np.zeros(self.samples)
-        for order in range(1, min(count, int(self.rate / 2 / fundamental)) + 1):
-            signal += self.between(0.3, 1) / order * np.sin(order * phase + self.between(0, 7))
-        return signal / signal.std()
-
     def background(self) -> Signal:
         flow = self.noise(
             self.bore() / (1 + self.hertz / self.between(70, 140)) ** self.between(0.9, 1.05)
         )
         pump = self.tones(self.shaft, 4) + self.tones(self.shaft * self.random.integers(5, 8), 3)
-        signal = flow + _gain(self.between(-16, -6)) * pump
+        signal = flow + gain(self.between(-16, -6)) * pump
         if self.between(0, 1) < 0.25:
             knock = self.impacts(self.at_random(0.3), self.resonance(self.between(300, 1500), 8))
-            signal += _gain(self.between(-22, -12)) * knock
+            signal += gain(self.between(-22, -12)) * knock
         return signal
-
-
-def _gain(decibels: float) -> float:
-    return 10 ** (decibels / 20)
 
 
 def _leak(share: float, site: _Site) -> Signal:
     """Power grows with the share of the flow that escapes, and a wider hole sounds lower."""
     share *= site.random.lognormal(0, 0.2)
     return (
-        np.sqrt(share / 0.05) * _gain(site.between(-2, 2)) * site.jet(3500 * np.sqrt(0.01 / share))
+        np.sqrt(share / 0.05) * gain(site.between(-2, 2)) * site.jet(3500 * np.sqrt(0.01 / share))
     )
 
 
 def _uniform_corrosion(site: _Site) -> Signal:
     """A thinner, rougher wall is set ringing all the time by the flow."""
-    return _gain(site.between(-11, -4)) * site.noise(
+    return gain(site.between(-11, -4)) * site.noise(
         site.resonance(0.85 * site.ring, site.between(8, 16))
     )
 
@@ -110,15 +70,13 @@ def _uniform_corrosion(site: _Site) -> Signal:
 def _localized_corrosion(site: _Site) -> Signal:
     """Pits crackle: many small pulses that ring the wall."""
     pulses = site.impacts(site.at_random(site.between(25, 70)), site.resonance(site.ring, 12))
-    return _gain(site.between(-11, -4)) * pulses
+    return gain(site.between(-11, -4)) * pulses
 
 
 def _crack(site: _Site) -> Signal:
     """A growing crack gives a few sharp, wide-band bursts."""
     response = site.resonance(site.between(0.2, 0.35) * min(site.rate, 16_000), 1.5)
-    return _gain(site.between(-13, -5)) * site.impacts(
-        site.at_random(site.between(4, 10)), response
-    )
+    return gain(site.between(-13, -5)) * site.impacts(site.at_random(site.between(4, 10)), response)
 
 
 def _loose_support(site: _Site) -> Signal:
@@ -126,13 +84,13 @@ def _loose_support(site: _Site) -> Signal:
     rattle = site.impacts(
         site.regularly(site.shaft / 2), site.resonance(site.between(250, 600), 10)
     )
-    return _gain(site.between(-6, 2)) * rattle
+    return gain(site.between(-6, 2)) * rattle
 
 
 def _valve(site: _Site) -> Signal:
     """Vortices shed from the valve whistle, and its flutter modulates them."""
     flutter = 1 + 0.6 * np.sin(2 * np.pi * site.between(3, 9) * site.time)
-    return _gain(site.between(-11, -3)) * flutter * site.tones(site.between(600, 1400), 3)
+    return gain(site.between(-11, -3)) * flutter * site.tones(site.between(600, 1400), 3)
 
 
 def _construction(site: _Site) -> Signal:
@@ -140,7 +98,7 @@ def _construction(site: _Site) -> Signal:
     blows = site.impacts(
         site.regularly(site.between(2, 6)), site.resonance(site.between(60, 160), 5)
     )
-    return _gain(site.between(-3, 6)) * (blows + 0.4 * site.tones(site.between(30, 60), 8))
+    return gain(site.between(-3, 6)) * (blows + 0.4 * site.tones(site.between(30, 60), 8))
 
 
 STATES: dict[str, Callable[[_Site], Signal]] = {
@@ -167,5 +125,5 @@ def record(
     bearings = 2 * np.pi * (np.arange(channels) / channels + site.between(0, 1))
     delays = 0.1 * np.cos(bearings)[:, None] / 343
     heard = np.fft.irfft(sound * np.exp(-2j * np.pi * site.hertz * delays), samples)
-    heard += _gain(site.between(-32, -22)) * random.standard_normal(heard.shape)
-    return np.clip(_gain(site.between(-44, -32)) * heard, -1, 1)
+    heard += gain(site.between(-32, -22)) * random.standard_normal(heard.shape)
+    return np.clip(gain(site.between(-44, -32)) * heard, -1, 1)
