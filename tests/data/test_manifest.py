@@ -17,6 +17,7 @@ def read(tmp_path, text, encoding="utf-8"):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         "sep=;\n" + CLEAN.replace(",", ";").replace("2.5", "2,5"),
         CLEAN.replace(",", "\t"),
+        CLEAN.replace("end\n", "end\n,,,[s],[s]\n"),
         CLEAN.replace(",", " , ").replace("2.5", "2.500"),
         CLEAN.replace("\n", ",,\n\n,,,\n"),
         "Site survey, March\n\n" + CLEAN,
@@ -52,6 +53,7 @@ def test_however_it_was_saved(tmp_path, text):
         ("path,label,start_ms\na.wav,x,1", "'start_ms'"),
         ("path,label,label\na.wav,x,y", "two columns"),
         ("path,label\na.wav,Leak\nb.wav,leak", "differ only in case"),
+        ("path,label\na.wav,leak.\nb.wav,leak", "or punctuation"),
     ],
 )
 def test_what_is_wrong_or_ambiguous_is_named(tmp_path, text, message):

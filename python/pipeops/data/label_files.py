@@ -19,7 +19,8 @@ def read_labels(path: Path, count: int) -> list[Row]:
         labels = _from_array(path)
     else:
         try:
-            return read_manifest(path, ("label",))
+            rows = read_manifest(path, ("label",))
+            return [row._replace(label=label_text(row.label)) for row in rows]
         except NoHeaderError:
             labels = _bare(path, count)
     return [Row(f"{path}, label {n}", path, label_text(each)) for n, each in enumerate(labels, 1)]

@@ -7,6 +7,7 @@ MOST_TEXT_BYTES = 1 << 36
 MOST_LINE_BYTES = 1 << 25
 MOST_COLUMNS = 1 << 21
 MOST_LABELS = 1024
+MOST_DECODED_BYTES = 1 << 38
 # These are held in memory while they are decoded.
 MOST_WORKBOOK_BYTES = 1 << 30
 MOST_PACKED_BYTES = 1 << 32

@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipeops.data import limits
-from pipeops.data.names import label_text, refuse_near_twins, tidy
+from pipeops.data.names import refuse_near_twins, tidy
 from pipeops.data.readers.text import sheets
 
 _COLUMNS = ("path", "label", "group", "split", "start", "end", "sample_rate")
 _HEADER_CHARACTERS = 1 << 14
+_UNIT_OR_EMPTY = re.compile(r"[(\[]?(|-|s|sec|seconds|hz)[)\]]?", re.IGNORECASE)
 _SPLITS = {
     "train": ("train", "training"),
     "val": ("val", "valid", "validation", "dev"),
@@ -108,7 +109,8 @@ def _records(path: Path, text: str, needed: Sequence[str]) -> Iterator[tuple[int
                         f"{path}, line {reader.line_num} has more cells than the header; "
                         f"put quotes round a value that holds {separator!r}"
                     )
-                if any(cells) and row != header:
+                is_units = len(columns) > 2 and all(map(_UNIT_OR_EMPTY.fullmatch, cells))
+                if any(cells) and row != header and not is_units:
                     yield reader.line_num, dict(zip(columns, cells, strict=False))
             return
         except csv.Error as error:
@@ -150,9 +152,7 @@ def _row(manifest: Path, place: str, cells: dict[str, str], needed: Sequence[str
         raise ValueError(f"{place}: sample_rate is 0; give it in hertz, or leave it empty")
     path = _located(manifest.parent, cells.get("path", ""))
     split = split_name(name("split"), place) if name("split") else None
-    return Row(
-        place, path, label_text(name("label")), name("group") or None, split, start, end, rate
-    )
+    return Row(place, path, name("label"), name("group") or None, split, start, end, rate)
 
 
 def _number(place: str, column: str, text: str | None) -> float | None:

@@ -24,10 +24,11 @@ def label_text(text: str) -> str:
 def refuse_near_twins(place: object, what: str, names: Iterable[str]) -> None:
     seen: dict[str, str] = {}
     for name in sorted(names):
-        if (twin := seen.setdefault(name.casefold(), name)) != name:
+        plain = label_text(unicodedata.normalize("NFKC", name)).casefold().rstrip(".")
+        if (twin := seen.setdefault(plain, name)) != name:
             raise ValueError(
-                f"{place} has the {what}s {twin!r} and {name!r}, which differ only in case; "
-                "spell them alike, or name them apart"
+                f"{place} has the {what}s {twin!r} and {name!r}, which differ only in case or "
+                "punctuation; spell them alike, or name them apart"
             )
 
 

@@ -24,10 +24,13 @@ _log = logging.getLogger("pipeops")
 
 
 def assemble(name: str, contents: Contents, reading: Reading) -> Recording:
+    longest = max((column.length for column in contents.columns), default=0)
+    _check_size(name, contents, longest)
     labels = _label_column(name, contents.columns, reading)
     columns = [column for column in contents.columns if column is not labels]
     role = roles.assign(columns)
     signals = _signals(name, role, reading)
+    _check_size(name, contents, len(signals) * signals[0].length)
     times, grid = _timing(name, role, signals, reading)
     stated = grid.sample_rate if grid else _stated_rate(role, signals[0])
     rate = required_rate(name, stated, reading)
@@ -64,6 +67,11 @@ def assemble(name: str, contents: Contents, reading: Reading) -> Recording:
         if column not in signals and (column.is_named or column.is_numeric)
     }
     return recording
+
+
+def _check_size(name: str, contents: Contents, values: int) -> None:
+    if not contents.can_seek:
+        limits.check(name, 4 * values, limits.MOST_DECODED_BYTES, "bytes of samples")
 
 
 def required_rate(name: str, stated: float | None, reading: Reading) -> float:

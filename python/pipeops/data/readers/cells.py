@@ -38,16 +38,22 @@ class Notation:
     separator: str
 
     @classmethod
-    def of(cls, cells: Iterable[str], separator: str) -> "Notation":
-        marks = set()
+    def of(cls, name: str, cells: Iterable[str], separator: str) -> "Notation":
+        marks, thousands = set(), {}
         for cell in map(_normal, cells):
             if _EITHER.fullmatch(cell):
                 continue
             if grouped := _GROUPED.fullmatch(cell):
+                thousands[grouped[1]] = cell
                 marks.add(grouped[2] or {",": ".", ".": ","}.get(grouped[1]))
             elif _PLAIN.fullmatch(cell):
                 marks.update(mark for mark in ".," if mark in cell)
         marks.discard(None)
+        for mark in marks.intersection(thousands):
+            raise ValueError(
+                f"{name} uses {mark!r} for thousands, as in {thousands[mark]!r}, and also for "
+                "decimals; save the numbers with no thousands mark"
+            )
         return cls(marks.pop() if len(marks) == 1 else None, separator)
 
     def number(self, cell: str) -> float:

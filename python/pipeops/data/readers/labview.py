@@ -6,6 +6,8 @@ from pipeops.data.readers.cells import Notation, is_number
 from pipeops.data.readers.layout import Layout, find_layout, opening_lines
 from pipeops.data.readers.roles import rate_of_step
 
+_DIGITS = frozenset("+-.0123456789")
+
 
 def extract(name: str, source: TextIO, table: TextIO) -> Layout:
     """Writes the titles and the data to ``table``, each on the line that it was on."""
@@ -13,12 +15,12 @@ def extract(name: str, source: TextIO, table: TextIO) -> Layout:
     headers: dict[str, list[str]] = {}
     is_special = False
     for line in source:
-        if "X_Value" in headers and not is_special and line.lstrip("\t,")[:1] in "+-.0123456789":
+        if "X_Value" in headers and not is_special and line.lstrip("\t,")[:1] in _DIGITS:
             table.write(line)
             continue
         if line.startswith("Separator,"):
             separator = ","
-        key, *cells = line.rstrip("\n").split(separator)
+        key, *cells = (cell.strip() for cell in line.split(separator))
         is_special = key == "***Start_Special***" or (is_special and key != "***End_Special***")
         is_data = "X_Value" in headers and key in ("", "NaN", "Inf") and not is_special
         table.write(line if is_data or (key == "X_Value" and key not in headers) else "\n")

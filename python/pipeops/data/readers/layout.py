@@ -114,7 +114,7 @@ def find_layout(name: str, lines: Sequence[str], separator: str | None = None) -
     cells = (row[place] for row in data for place in numbers if place < len(row))
     layout = Layout(
         separator,
-        Notation.of(cells, separator),
+        Notation.of(name, cells, separator),
         skipped=first,
         widest=max(width, *map(len, split(lines[first:], separator))),
         titles=[tidy(title) for title in titles] + [""] * (width - len(titles)),
@@ -140,35 +140,35 @@ def _value_columns(rows: Sequence[Sequence[str]]) -> tuple[set[int], set[int]]:
     return numbers, stamped
 
 
-def _first_data_row(rows: Sequence[Sequence[str]], places: set[int]) -> int | None:
-    def kind(row: Sequence[str]) -> str:
-        cells = [cell for at, cell in enumerate(row) if at in places and not is_missing(cell)]
-        words = [cell for cell in cells if not _is_value(cell)]
-        if 2 * len(words) > len(cells) or any(map(roles.by_title, words[:8])):
-            return "titles"
-        return "mixed" if words else "data" if cells else "empty"
+def _kind(row: Sequence[str], places: set[int]) -> str:
+    """What a row looks like, from its cells in the columns that hold values."""
+    cells = [cell for place, cell in enumerate(row) if place in places and not is_missing(cell)]
+    words = [cell for cell in cells if not _is_value(cell)]
+    if not words:
+        return "data" if cells else "empty"
+    lettered = sum(not re.match(r"\W*\d", word) for word in words)
+    if 2 * lettered > len(cells) or any(map(roles.by_title, words[:8])):
+        return "titles"
+    # Channels may be titled 1, 2 and so on, but a row of readings with a bad cell is data.
+    has_fraction = any(is_number(cell) and not cell.isdecimal() for cell in cells)
+    is_readings = len(row) > max(places) and (4 * len(words) < len(cells) or has_fraction)
+    return "flawed" if is_readings and not roles.stated_rate(words[0], 1.0) else "mixed"
 
+
+def _first_data_row(rows: Sequence[Sequence[str]], places: set[int]) -> int | None:
     kinds: list[tuple[int, str]] = []
     for number, row in enumerate(rows):
-        if row and (found := kind(row)) != "empty":
-            kinds.append((number, found))
-        # A setting above the titles can look like data, but seldom several in a row.
-        if [found for _, found in kinds[-8:]] == ["data"] * 8:
+        kind = _kind(row, places) if row else "empty"
+        kinds.append((number, kind))
+        # A setting above the titles can look like data, but is seldom as wide.
+        if kind == "data" and len(row) > max(places):
             break
-    while kinds and kinds[-1][1] != "data":
-        kinds.pop()
-    if not kinds:
+    data = [number for number, kind in kinds if kind in ("data", "flawed")]
+    if not data:
         return None
-    clean = next(number for number, found in kinds if found == "data")
-    wide = [
-        number
-        for number, found in kinds
-        if found == "titles" and len(rows[number]) > max(places)
-        if number < clean or all(len(row) <= max(places) for row in rows[clean:number])
-    ]
-    if wide:
-        return wide[-1] + 1
-    return max((number + 1 for number, _ in kinds if number < clean), default=0)
+    titles = [n for n, kind in kinds[: data[-1]] if kind == "titles" and len(rows[n]) > max(places)]
+    others = [n for n, kind in kinds[: data[0]] if kind != "empty"]
+    return max(titles or others, default=-1) + 1
 
 
 def _titles(

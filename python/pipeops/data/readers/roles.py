@@ -138,7 +138,8 @@ def _role_by_values(column: Column, signals: Sequence[Column], is_timed: bool) -
     if _counts(column):
         return Role.INDEX
     is_axis = stem in ("x", "xaxis") or not column.is_named
-    if is_axis and column is signals[0] and _rises(column) and not _rises(signals[1]):
+    is_axis = is_axis and column is signals[0] and _rises(column, _FEWEST_RISING)
+    if is_axis and not _rises(signals[1]):
         first = column.read(0, min(column.length, 4096))
         # Whole numbers could be in any unit, unless they are as large as a clock's.
         is_counter = (first == np.round(first)).all() and first[0] < 9e8
@@ -147,21 +148,21 @@ def _role_by_values(column: Column, signals: Sequence[Column], is_timed: bool) -
 
 
 def _counts(column: Column) -> bool:
-    if column.length < 4 or (first := column.read(0, 4))[0] % 1 or (np.diff(first) != 1).any():
-        return False
-    return _rises(column)
+    first = column.read(0, min(column.length, 16)).astype(np.float64)
+    counted = np.round(first[0]) + np.arange(len(first))
+    return len(first) > 3 and np.array_equal(first, counted) and _rises(column)
 
 
-def _rises(column: Column) -> bool:
+def _rises(column: Column, fewest: int = 2) -> bool:
     """Whether it never falls, and moves often."""
-    if column.length < (2 if column.is_named else _FEWEST_RISING):
+    if column.length < fewest:
         return False
-    if (np.diff(column.read(0, min(column.length, 64)).astype(np.float64)) < 0).any():
+    first = column.read(0, min(column.length, 64))
+    if (first[1:] < first[:-1]).any():
         return False
     moves = 0
     for block in column.blocks(overlap=1):
-        steps = np.diff(block.astype(np.float64))
-        if (steps < 0).any():
+        if (block[1:] < block[:-1]).any():
             return False
-        moves += np.count_nonzero(steps > 0)
+        moves += int(np.count_nonzero(block[1:] > block[:-1]))
     return moves >= min(_FEWEST_RISING, column.length) - 1

@@ -1,5 +1,6 @@
 """Tables and arrays that hold one signal in each row."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -93,6 +94,8 @@ def array_rows(
         )
     array = tables[0]
     limits.check(name, array.shape[0], limits.MOST_SIGNAL_ROWS, "signals")
+    size = 0 if can_seek else 4 * math.prod(array.shape)
+    limits.check(name, size, limits.MOST_DECODED_BYTES, "bytes of samples")
     scalars = columns_of(name, [each for each in arrays if max(each.shape, default=1) == 1], True)
     stated = next(filter(None, map(roles.rate_in, scalars)), None)
     rate = required_rate(name, stated, reading)

@@ -200,6 +200,6 @@ def _run_together(values: Floats) -> Floats:
     """Stamps such as 20240314101500."""
     import pandas as pd
 
-    days = pd.to_datetime(values // 1e6, format="%Y%m%d", errors="coerce")
+    days = pd.to_datetime(np.char.mod("%.0f", values // 1e6), format="%Y%m%d", errors="coerce")
     clock = values // 1e4 % 100 * 3600 + values // 100 % 100 * 60 + values % 100
     return ((days - EPOCH) / pd.Timedelta(seconds=1)).to_numpy() + clock

@@ -37,7 +37,7 @@ class _Decoder:
         else:
             values, wrong = self.layout.notation.numbers(cells.astype(str).where(cells.notna()))
             self.note(cells, wrong)
-        self.values += np.count_nonzero(~np.isnan(values))
+        self.values += int(np.count_nonzero(~np.isnan(values)))
         return values[None]
 
     def complaint(self, cell: str) -> str:

@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO
 
 from pipeops.data import limits
 from pipeops.data.readers import labview
@@ -53,16 +53,25 @@ def sheets(path: Path) -> Iterator[tuple[str, TextIO]]:
         limits.check(str(path), size, limits.MOST_WORKBOOK_BYTES, "bytes unpacked", remedy)
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
             for sheet in workbook.sheets_metadata:
-                cells = workbook.get_sheet_by_name(sheet.name)
+                cells = workbook.get_sheet_by_name(sheet.name, load_merged_cells=True)
                 if sheet.visible != SheetVisibleEnum.Visible or not cells.start:
                     continue
                 with _scratch() as text:
-                    rows = (map(_spelt, row) for row in cells.iter_rows())
+                    rows = (map(_spelt, row) for row in _unmerged(cells))
                     csv.writer(text, lineterminator="\n").writerows(rows)
                     text.seek(0)
                     yield sheet.name, text
     except (zipfile.BadZipFile, CalamineError) as error:
         raise ValueError(f"{path} cannot be read as an xlsx workbook: {error}") from None
+
+
+def _unmerged(sheet: Any) -> list[list[object]]:
+    """A cell that is merged over several rows, as labels often are, stands in each."""
+    rows = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
 
 
 def _spelt(cell: object) -> object:
