@@ -91,11 +91,16 @@ class Recording(ABC):
             for start in range(low, high, size):
                 yield start, self.read(start, min(start + size, high))
 
+    @property
+    def unscaled(self) -> "Recording":
+        """The recording as it was before the user's scale."""
+        return self
+
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of the samples, which a copy shares whatever its name or format."""
+        """A hash of the samples, which a copy shares whatever its name, format or scale."""
         digest = hashlib.sha256()
-        for _, block in self.blocks():
+        for _, block in self.unscaled.blocks():
             digest.update(block.T.tobytes())
         return digest.hexdigest()[:32]
 
@@ -221,6 +226,15 @@ class Picked(_View):
         self._factors = None if factors is None else np.array(factors, np.float32)[:, None]
         self.channels = tuple(source.channels[index] for index in indices)
         self.names = source.names and self.channels
+
+    @property
+    def unscaled(self) -> Recording:
+        source = self._source.unscaled
+        return (
+            self
+            if source is self._source and self._factors is None
+            else Picked(source, self._indices)
+        )
 
     def read(self, start: int, stop: int) -> Samples:
         samples = self._source.read(start, stop)[self._indices]

@@ -98,3 +98,4 @@ def test_a_remembered_rate_never_replaces_another_that_a_file_states(tmp_path):
 def test_arrays_take_the_same_options():
     recording = from_array("x", [[1, 2], [3, 4]], Reading(channels=2, scale=0.5), 10)
     assert (recording.read(0, 2).tolist(), recording.sample_rate) == ([[1.5, 2]], 10)
+    assert recording.fingerprint == from_array("y", [3, 4], Reading(), 10).fingerprint

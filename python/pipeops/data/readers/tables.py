@@ -17,7 +17,7 @@ from pipeops.data.readers.options import Reading
 from pipeops.data.readers.selection import check_channel_count, named
 from pipeops.data.readers.spool import Spool
 
-_BLOCK_CELLS = 1 << 20
+_BLOCK_CELLS = 1 << 18
 
 
 class _Decoder:
@@ -104,11 +104,15 @@ def _frames(name: str, text: TextIO, layout: Layout, as_text: set[int]) -> Itera
     for _ in range(layout.skipped):
         text.readline()
     width = len(layout.titles)
+    decimal = layout.notation.mark or "."
+    # pandas cannot take the separator for the decimal mark, even inside quotes.
+    if decimal == layout.separator:
+        decimal, as_text = ".", set(range(width))
     try:
         for frame in pd.read_csv(
             text,
             sep=layout.separator,
-            decimal="," if layout.notation.mark == "," != layout.separator else ".",
+            decimal=decimal,
             header=None,
             names=range(layout.widest + 1),
             index_col=False,
