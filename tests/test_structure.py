@@ -8,11 +8,12 @@ import pytest
 SOURCE = Path(__file__).parents[1] / "python" / "pipeops"
 MAY_IMPORT = {
     "ops": set(),
+    "signals": {"ops"},
     "nn": {"ops"},
     "compat": {"ops", "nn"},
-    "data": {"ops"},
-    "models": {"ops", "nn"},
-    "workflow": {"ops", "nn", "data", "models"},
+    "data": {"ops", "signals"},
+    "models": {"ops", "signals", "nn"},
+    "workflow": {"ops", "signals", "nn", "data", "models"},
 }
 
 

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from pipeops import compat, models, nn
+from pipeops import compat, models, nn, signals
 from pipeops.ops import (
     Decomposition,
     backends,
@@ -23,11 +23,16 @@ from pipeops.ops import (
 if TYPE_CHECKING:
     from pipeops.workflow import (
         Model,
+        Stream,
+        compare,
         demo,
+        echoes,
         evaluate,
+        hits,
         info,
         iter_predictions,
         load,
+        merge_events,
         plot_scalogram,
         plot_vmd,
         predict,
@@ -38,19 +43,24 @@ if TYPE_CHECKING:
 __all__ = [
     "Decomposition",
     "Model",
+    "Stream",
     "backends",
     "choose_n_modes",
+    "compare",
     "compat",
     "cwt",
     "deform_sample1d",
     "demo",
+    "echoes",
     "evaluate",
+    "hits",
     "icwt",
     "info",
     "instruction_set",
     "instruction_sets",
     "iter_predictions",
     "load",
+    "merge_events",
     "models",
     "nn",
     "plot_scalogram",
@@ -58,6 +68,7 @@ __all__ = [
     "predict",
     "scalogram",
     "selective_scan",
+    "signals",
     "simulate",
     "train",
     "use_backend",

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from pipeops_cli.arguments import parser
-from pipeops_cli.printing import USER_ERRORS, print_error
+from pipeops_cli.printing import print_error
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as under `| head`; Python would complain again at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except USER_ERRORS as error:
+    except Exception as error:
         print_error(error)
         return 1
     except KeyboardInterrupt:

@@ -1,130 +1,158 @@
-"""Cuts recordings into windows, and says which of them can be judged."""
+"""The labelled windows of a data set, which are read from disk when they are needed."""
 
 import logging
+import os
+import tempfile
+import weakref
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from pipeops.data.recordings import BLOCK_VALUES, Recording, Samples
+from pipeops.data import limits
+from pipeops.data.framing import Block, Framing
+from pipeops.data.recordings import Recording, Samples
 from pipeops.data.segments import Segment
+
+MOST_WINDOWS = 1 << 24
 
 _log = logging.getLogger("pipeops")
 
 
-@dataclass(frozen=True)
-class Framing:
-    """The windows that a model takes."""
+class _Cleaned:
+    """Cleaned stretches end to end in a temporary file, so that each is cleaned once."""
 
-    sample_rate: float
-    n_channels: int
-    n_times: int
-    hop: int
+    def __init__(self, n_channels: int):
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (lives as long as this)
+        weakref.finalize(self, self._file.close)
+        self._n_channels, self._samples = n_channels, 0
 
-    def starts(self, first: int, end: int) -> range:
-        return range(first, end - self.n_times + 1, self.hop)
+    def append(self, stretch: Samples) -> int:
+        """Returns the sample at which it starts."""
+        np.ascontiguousarray(stretch.T, np.float32).tofile(self._file)
+        self._samples += stretch.shape[1]
+        return self._samples - stretch.shape[1]
 
-    def place(self, segment: Segment) -> tuple[Recording, int, int]:
-        """A segment's recording at this rate, and its first and end samples there."""
-        recording = segment.recording.conformed(self.sample_rate, self.n_channels)
-        first, end = (round(edge * self.sample_rate) for edge in (segment.start, segment.end))
-        return recording, first, min(end, recording.samples)
-
-    def fits(self, segment: Segment) -> bool:
-        """Whether a segment holds a window. One that does not is named in the log."""
-        _, first, end = self.place(segment)
-        if end - first < self.n_times:
-            seconds = self.n_times / self.sample_rate
-            _log.warning("Skipped %s: it is shorter than a window of %g s", segment, seconds)
-        return end - first >= self.n_times
-
-    def blocks(self, recording: Recording, starts: range) -> Iterator[tuple[range, Samples]]:
-        """Runs of starts with their windows, ``(count, channels, time)``, in bounded memory."""
-        count = max(BLOCK_VALUES // (self.n_times * self.n_channels), 1)
-        for index in range(0, len(starts), count):
-            run = starts[index : index + count]
-            stretch = recording.read(run[0], run[-1] + self.n_times)
-            windows = sliding_window_view(stretch, self.n_times, axis=1)[:, :: self.hop]
-            yield run, windows.transpose(1, 0, 2).copy()
+    def read(self, start: int, stop: int) -> Samples:
+        size = 4 * self._n_channels
+        content = os.pread(self._file.fileno(), (stop - start) * size, start * size)
+        return np.frombuffer(content, np.float32).reshape(-1, self._n_channels).T
 
 
-def defects(windows: Samples) -> list[str | None]:
-    """Why each window cannot be given a class, if it cannot. One dead channel is enough."""
-    highest, lowest = windows.max(2), windows.min(2)
-    broken = ~(np.isfinite(highest) & np.isfinite(lowest)).all(1)
-    flat = (highest == lowest).any(1)
-    return [
-        "not-finite" if bad else "flat" if dead else None
-        for bad, dead in zip(broken, flat, strict=True)
-    ]
-
-
-def levels(windows: Samples) -> NDArray[np.float64]:
-    """``(count, channels)``: power about the mean, in dB."""
-    return 10 * np.log10(windows.var(2, dtype=np.float64))
-
-
-class _Window(NamedTuple):
-    recording: Recording
-    start: int
-    limits: tuple[int, int]  # the earliest and latest start inside its segment
+class _Source(NamedTuple):
+    samples: Recording | _Cleaned
+    offset: int  # from a recording's samples to these
+    earliest: int  # how far a window may be moved
+    latest: int
 
 
 class Windows:
-    """The usable windows of labelled segments. They are read from their recordings when needed."""
+    """The usable windows of labelled segments, with one entry in each array for each."""
 
     def __init__(self, segments: Sequence[Segment], framing: Framing):
         self.framing = framing
+        self.segments = list(filter(framing.fits, segments))
         self.labels: list[str] = []
         self.skipped: Counter[str] = Counter()
-        self._windows: list[_Window] = []
-        found_levels = [np.empty((0, framing.n_channels))]
-        for segment in filter(framing.fits, segments):
-            recording, first, end = framing.place(segment)
-            bad: Counter[str] = Counter()
-            for starts, windows in framing.blocks(recording, framing.starts(first, end)):
-                found = defects(windows)
-                usable = [index for index, defect in enumerate(found) if not defect]
-                bad.update(filter(None, found))
-                found_levels.append(levels(windows[usable]))
-                limits = (first, end - framing.n_times)
-                self._windows += [_Window(recording, starts[index], limits) for index in usable]
-                self.labels += [segment.label] * len(usable)
-            for defect, count in bad.items():
-                _log.warning("Skipped %d %s window(s) of %s", count, defect, segment)
-            self.skipped += bad
-        self.levels = np.concatenate(found_levels)
+        self.changes: Counter[str] = Counter()
+        self._cleaned: _Cleaned | None = None
+        self._sources: list[_Source] = []
+        self._rows = [np.empty((0, 3), np.int64)]
+        self._levels = [np.empty((0, framing.n_channels))]
+        most = sum(each.end - each.start for each in self.segments) * framing.sample_rate
+        remedy = "pass a longer window, or less overlap"
+        limits.check("the data", int(most / framing.hop), MOST_WINDOWS, "windows", remedy)
+        for number, segment in enumerate(self.segments):
+            self._add_segment(number, segment)
+        self.owners, self._source_of, self._starts = np.concatenate(self._rows).T
+        self.levels = np.concatenate(self._levels)
+        self.seconds = self._starts / framing.sample_rate
+        self.clock = self._clock()
+
+    def _add_segment(self, number: int, segment: Segment) -> None:
+        framing = self.framing
+        recording = framing.conformed(segment.recording)
+        edges = framing.limits(recording, segment.start, segment.end)
+        bad: Counter[str] = Counter()
+        for first, end in recording.runs(*edges):
+            starts = framing.starts_in_run(recording, first, end)
+            whole = _Source(recording, 0, first, end - framing.n_times)
+            for block in framing.blocks(recording, starts, edges):
+                self._sources.append(
+                    self._kept(block, whole) if framing.cleans(recording) else whole
+                )
+                bad.update(self._add_block(number, segment, block))
+        for defect, count in bad.items():
+            _log.warning("Skipped %d %s window(s) of %s", count, defect, segment)
+        self.skipped += bad
+
+    def _kept(self, block: Block, whole: _Source) -> _Source:
+        self._cleaned = self._cleaned or _Cleaned(self.framing.n_channels)
+        offset = self._cleaned.append(block.stretch) - block.starts[0]
+        return whole._replace(
+            samples=self._cleaned, offset=offset, earliest=block.starts[0], latest=block.starts[-1]
+        )
+
+    def _add_block(self, number: int, segment: Segment, block: Block) -> Iterator[str]:
+        """Keeps the usable windows, and returns what is wrong with the others."""
+        starts = np.array(block.starts)
+        labels = segment.labels_of(starts / self.framing.sample_rate, self.framing.seconds)
+        defects = [
+            "unlabelled" if label is None else defect
+            for label, defect in zip(labels, block.defects, strict=True)
+        ]
+        usable = [index for index, defect in enumerate(defects) if not defect]
+        self.labels += [str(labels[index]) for index in usable]
+        row = np.broadcast_arrays(number, len(self._sources) - 1, starts[usable])
+        self._rows.append(np.stack(row, 1))
+        self._levels.append(self.framing.levels(block.windows[usable]))
+        self.changes += block.changes
+        return filter(None, defects)
+
+    def _clock(self) -> NDArray[np.int64] | None:
+        """When each window starts, in seconds since 1970, if every recording has a clock."""
+        clocks = [each.recording.clock for each in self.segments if each.recording.clock]
+        if len(clocks) < len(self.segments):
+            return None
+        pairs = zip(self.owners.tolist(), self.seconds.tolist(), strict=True)
+        return np.array([clocks[owner].stamp(start) for owner, start in pairs], np.int64)
 
     def __len__(self) -> int:
-        return len(self._windows)
+        return len(self.labels)
 
-    def read(self, indices: Sequence[int], jitter: np.random.Generator | None = None) -> Samples:
+    def targets(self, labels: Sequence[str]) -> NDArray[np.int64]:
+        """Each window's place among these labels."""
+        numbers = {label: number for number, label in enumerate(labels)}
+        return np.array([numbers[label] for label in self.labels], np.int64)
+
+    def clock_of(self, indices: Any) -> NDArray[np.int64] | None:
+        return None if self.clock is None else self.clock[indices]
+
+    def read(self, indices: Any, jitter: np.random.Generator | None = None) -> Samples:
         """``(count, channels, time)``. With ``jitter``, each moves by up to half a hop."""
         length, reach = self.framing.n_times, self.framing.hop // 2
         batch = np.empty((len(indices), self.framing.n_channels, length), np.float32)
         for row, index in enumerate(indices):
-            recording, start, (earliest, latest) = self._windows[index]
+            source, start = self._sources[self._source_of[index]], int(self._starts[index])
             moved = start
             if jitter:
-                moved = int(
-                    jitter.integers(max(start - reach, earliest), min(start + reach, latest) + 1)
+                earliest = max(start - reach, source.earliest)
+                moved = int(jitter.integers(earliest, min(start + reach, source.latest) + 1))
+                moved = moved if self._keeps_label(index, moved) else start
+            batch[row] = source.samples.read(source.offset + moved, source.offset + moved + length)
+            if moved != start and not self.framing.is_live(batch[row]):
+                batch[row] = source.samples.read(
+                    source.offset + start, source.offset + start + length
                 )
-            batch[row] = recording.read(moved, moved + length)
-            if moved != start and defects(batch[row : row + 1])[0]:
-                batch[row] = recording.read(start, start + length)
         return batch
 
-    def batches(self, share: slice = slice(None)) -> Iterator[tuple[range, Samples]]:
+    def _keeps_label(self, index: int, moved: int) -> bool:
+        segment, seconds = self.segments[self.owners[index]], moved / self.framing.sample_rate
+        return segment.labels_of([seconds], self.framing.seconds)[0] == self.labels[index]
+
+    def batches(self, size: int, share: slice = slice(None)) -> Iterator[tuple[range, Samples]]:
         indices = range(len(self))[share]
-        size = batch_size(self.framing)
         for first in range(0, len(indices), size):
             yield indices[first : first + size], self.read(indices[first : first + size])
-
-
-def batch_size(framing: Framing) -> int:
-    """Windows that go through a network at once when nothing is being learnt."""
-    return min(max(BLOCK_VALUES // (framing.n_times * framing.n_channels), 1), 32)

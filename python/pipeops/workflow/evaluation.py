@@ -1,18 +1,30 @@
 """Scores a model on data that it has not seen."""
 
+import logging
+import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from pipeops.data.augmentation import add_noise
+from pipeops.data.folders import check_writable
+from pipeops.data.framing import log_changes
+from pipeops.data.groups import grouped_by_name
 from pipeops.data.recordings import PathLike
-from pipeops.data.segments import Data, read_segments
+from pipeops.data.segments import Data, marked, read_segments
 from pipeops.data.windows import Windows
 from pipeops.ops import _checks
+from pipeops.workflow import scores as scoring
+from pipeops.workflow.findings import gather_findings
 from pipeops.workflow.model import Model, as_model
 from pipeops.workflow.provenance import Seen
+
+_NOISE_SWEEP = (-5, 0, 5, 10, 15)
+
+_log = logging.getLogger("pipeops")
 
 
 def evaluate(
@@ -20,75 +32,110 @@ def evaluate(
     data: Data,
     *,
     snr: float | None = None,
+    report: PathLike | None = None,
     seed: int = 0,
-    sample_rate: float | None = None,
+    group: str | None = None,
     groups: ArrayLike | None = None,
     split: ArrayLike | None = None,
+    **reading: Any,
 ) -> dict[str, Any]:
     """Scores the data's test split, or all of it if the model was trained on none of it.
 
     Args:
         model: A model or its folder.
-        data: As for :func:`train`, as are ``groups`` and ``split``.
+        data: As for :func:`train`, as are ``group``, ``groups`` and ``split``.
         snr: Adds white noise this many dB under each window's and channel's power.
-        seed: Fixes that noise.
-        sample_rate: In hertz, for arrays (the model's if left out) or in place of the files' own.
+        report: An HTML file to write. The scores then include ``noise``, from -5 to 15 dB.
+        seed: Fixes the noise.
+        **reading: How to read the data, such as ``channels``, ``scale`` or ``sample_rate`` (the
+            model's for arrays if left out).
 
     Returns:
-        ``accuracy`` and ``macro_f1`` over windows, with the other keys in docs/commands.md.
+        ``accuracy`` and ``macro_f1`` over windows, with the other keys in docs/scores.md.
     """
-    from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
-
     model = as_model(model)
-    if snr is not None:
-        snr = _checks.between("snr", snr, -100, 200)
-    noise = torch.Generator().manual_seed(_checks.integer("seed", seed, least=0))
-    if sample_rate is None and isinstance(data, (tuple, list)):
-        sample_rate = model.config.sample_rate
+    snr = None if snr is None else _checks.between("snr", snr, -100, 200)
+    _checks.integer("seed", seed, least=0)
+    check_report(report)
+    are_files = isinstance(data, (str, os.PathLike))
+    options = model.reading(reading) if are_files else model.array_reading(reading)
+    segments = read_segments(data, options, groups, split, model.config.sample_rate)
+    segments = grouped_by_name(segments, group, model.config.training.get("group"))
     seen = Seen(model.config.trained_on)
-    segments, scored = seen.held_out(read_segments(data, sample_rate, groups, split))
-    if unknown := sorted({segment.label for segment in segments} - set(model.labels)):
+    segments = marked(segments, model.window)
+    group_numbers = scoring.group_numbers(segments)
+    segments, scored = seen.held_out(segments)
+    windows = Windows(segments, model.framing)
+    whole = {segment.label for segment in segments if segment.label is not None}
+    if unknown := sorted({*whole, *windows.labels} - set(model.labels)):
         raise ValueError(
             f"the model has never seen the label(s) {', '.join(map(repr, unknown))}; "
             f"use its own: {', '.join(model.labels)}"
         )
-    windows = Windows(segments, model.config.framing)
     if not len(windows):
         raise ValueError(
             f"the data has no usable window of {model.window:g} s; pass longer, live recordings"
         )
-    predicted = []
-    for _, batch in windows.batches():
-        if snr is not None:
-            batch = add_noise(torch.from_numpy(batch), snr, noise).numpy()
-        predicted += [model.labels[best] for best in model.probabilities(batch).argmax(1)]
-    confusion = confusion_matrix(windows.labels, predicted, labels=model.labels)
-    precision, recall, f1, support = precision_recall_fscore_support(
-        windows.labels, predicted, labels=model.labels, zero_division=0
-    )
-    occurring = confusion.sum(0) + confusion.sum(1) > 0
-    return {
-        "accuracy": float(np.trace(confusion) / len(windows)),
-        "macro_f1": float(f1[occurring].mean()),
+    log_changes(windows.changes, "the scored logs")
+    truth, found = windows.targets(model.labels), probabilities_of(model, windows, snr, seed)
+    numbers = scoring.groups_of(windows, group_numbers)
+    fitting = set(map(id, windows.segments))
+    scores = {
+        **scoring.window_scores(model.labels, truth, found, numbers),
+        **scoring.recording_scores(windows, truth, found, numbers),
         "split": scored,
         "snr": snr,
-        "windows": len(windows),
         "skipped_windows": dict(windows.skipped),
-        "recordings": len({segment.recording.fingerprint for segment in segments}),
-        "within_recording": any(map(seen.shares_recording, segments)),
-        "trained_groups": sorted(
-            {each.group for each in segments if each.group and each.group in seen.groups}
-        ),
+        "short_recordings": [str(each) for each in segments if id(each) not in fitting],
+        "within_recording": any(map(seen.is_within_recording, segments)),
+        "trained_groups": sorted({each.group for each in segments if each.group} & seen.groups),
         "unusual_level_windows": int(model.is_unusual(windows.levels).sum()),
-        "labels": model.labels,
-        "classes": {
-            label: {
-                "precision": float(precision[i]),
-                "recall": float(recall[i]),
-                "f1": float(f1[i]),
-                "windows": int(support[i]),
-            }
-            for i, label in enumerate(model.labels)
-        },
-        "confusion": confusion.tolist(),
+        "simulated": scoring.are_simulated(segments),
+        "mistakes": scoring.mistakes(model.labels, windows, truth, found),
     }
+    scores["notes"] = list(scoring.notes(scores))
+    if report is not None:
+        from pipeops.workflow.report import write_report
+
+        _log.info("Scoring with added noise, for the report")
+        scores["noise"] = [
+            {
+                "snr": level,
+                "accuracy": _accuracy(probabilities_of(model, windows, level, seed), truth),
+            }
+            for level in _NOISE_SWEEP
+        ]
+        write_report(gather_findings(model, windows, found, scores, seed), report)
+    return scores
+
+
+def check_report(report: PathLike | None) -> None:
+    """Refuses now what could not be written at the end."""
+    if report is not None:
+        path = Path(report)
+        _checks.choice("the report's ending", path.suffix.lower(), (".html", ".htm"))
+        check_writable(path)
+
+
+def probabilities_of(
+    model: Model, windows: Windows, snr: float | None = None, seed: int = 0
+) -> NDArray[np.float64]:
+    noise, found = torch.Generator().manual_seed(seed), []
+    framing = windows.framing
+    for indices, batch in windows.batches(
+        framing.batch_size if model.is_network else framing.block_size
+    ):
+        if snr is not None:
+            batch = add_noise(torch.from_numpy(batch), snr, noise).numpy()
+        found.append(model.probabilities(batch, windows.clock_of(indices)))
+    probabilities = np.concatenate(found)
+    if len(broken := np.flatnonzero(~np.isfinite(probabilities).all(1))):
+        raise ValueError(
+            f"the model has no finite answer for {windows.segments[windows.owners[broken[0]]]} at "
+            f"{windows.seconds[broken[0]]:g} s; check its units, and mend them with --scale"
+        )
+    return probabilities
+
+
+def _accuracy(probabilities: NDArray[np.float64], truth: NDArray[np.int64]) -> float:
+    return float(np.mean(probabilities.argmax(1) == truth))

@@ -1,46 +1,43 @@
-"""The training loop, on Hugging Face Accelerate."""
+"""A network's training loop.
+
+Each epoch draws its randomness from the seed and its own number, so a run that is resumed after any
+epoch goes on exactly as it would have.
+"""
 
 import copy
+import logging
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from tqdm import tqdm
 
-from pipeops.data.augmentation import colour, stretch
+from pipeops.data.augmentation import colour, shift, stretch
 from pipeops.data.windows import Windows
 from pipeops.models import Network, Recipe
+from pipeops.workflow.checkpoints import Checkpoint, Tensors
 from pipeops.workflow.objective import Objective, class_weights, with_noisy_copies
 
-_BATCH_NORMS = (torch.nn.BatchNorm1d, torch.nn.BatchNorm2d)
+_BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d)
+
+_log = logging.getLogger("pipeops")
 
 
-@contextmanager
-def accelerated(device: str | None, mixed_precision: str | None) -> Iterator[Any]:
-    from accelerate import Accelerator
-    from accelerate.state import AcceleratorState, is_initialized
-
-    ours = not is_initialized()
-    try:
-        on_cpu = device == "cpu" or not torch.cuda.is_available()
-        yield Accelerator(cpu=on_cpu, mixed_precision=mixed_precision)
-    finally:
-        # Accelerate's state is global, and would refuse a later run with other settings.
-        if ours:
-            AcceleratorState._reset_state(reset_partial_state=True)
+def _learnt(network: nn.Module) -> dict[str, Tensor]:
+    """The tensors that training changes. Frozen weights and fixed statistics are not among them."""
+    tensors = {name: each.data for name, each in network.named_parameters() if each.requires_grad}
+    for name, module in network.named_modules():
+        if isinstance(module, _BATCH_NORMS):
+            tensors |= dict(module.named_buffers(name, recurse=False))
+    return tensors
 
 
-def learning_rate(recipe: Recipe, progress: float) -> float:
-    """A linear warm-up, then half a cosine, for ``progress`` from 0 to 1."""
-    if progress < recipe.warmup:
-        return recipe.learning_rate * (0.05 + 0.95 * progress / recipe.warmup)
-    remaining = (1 + math.cos(math.pi * (progress - recipe.warmup) / (1 - recipe.warmup))) / 2
-    final = min(recipe.final_learning_rate, recipe.learning_rate)
-    return final + (recipe.learning_rate - final) * remaining
+def _assign(network: nn.Module, values: dict[str, Tensor]) -> None:
+    for name, tensor in _learnt(network).items():
+        tensor.copy_(values[name])
 
 
 class Trainer:
@@ -56,23 +53,6 @@ class Trainer:
     ):
         self.accelerator, self.network, self.recipe, self.seed = accelerator, network, recipe, seed
         self.training, self.validation = training, validation
-        numbers = {label: number for number, label in enumerate(labels)}
-        self.targets, self.validation_targets = (
-            torch.tensor([numbers[label] for label in windows.labels])
-            for windows in (training, validation)
-        )
-        weights = (
-            class_weights(self.targets, len(labels))
-            if recipe.class_weights
-            else torch.ones(len(labels))
-        )
-        objective = Objective(network, recipe, weights).to(accelerator.device)
-        # What is validated and kept: a moving average of the weights.
-        self.averaged = copy.deepcopy(objective).eval()
-        optimizer = torch.optim.AdamW(
-            objective.parameters(), weight_decay=recipe.weight_decay, fused=True
-        )
-        self.objective, self.optimizer = accelerator.prepare(objective, optimizer)
         processes = accelerator.num_processes
         if len(training) < 2 * processes:
             raise ValueError(
@@ -80,32 +60,89 @@ class Trainer:
             )
         # Batches are nearly equal, since batch normalisation cannot learn from a last one of 1.
         self.steps = max(len(training) // (recipe.batch_size * processes), 1)
+        self.targets, self.validation_targets = (
+            torch.from_numpy(windows.targets(labels)) for windows in (training, validation)
+        )
+        weights = (
+            class_weights(self.targets, len(labels))
+            if recipe.class_weights
+            else torch.ones(len(labels))
+        )
+        batches = training.batches(training.framing.batch_size)
+        network.prepare(torch.from_numpy(windows) for _, windows in batches)
+        objective = Objective(network, recipe, weights).to(accelerator.device).train()
+        # What is validated and kept: a moving average of the weights.
+        self.averaged = copy.deepcopy(objective).eval()
+        optimizer = torch.optim.AdamW(
+            [each for each in objective.parameters() if each.requires_grad],
+            weight_decay=recipe.weight_decay,
+            fused=True,
+        )
+        self.objective, self.optimizer = accelerator.prepare(objective, optimizer)
+        self.history: list[dict[str, float]] = []
+        self.best_weights: dict[str, Tensor] = {}
 
-    def fit(self, progress: bool) -> dict[str, Any]:
+    @property
+    def best_epoch(self) -> int:
+        """The first with the least validation loss, or the last if there is no validation."""
+        losses = [scores.get("val_loss", -epoch) for epoch, scores in enumerate(self.history)]
+        return losses.index(min(losses)) + 1 if losses else 0
+
+    def fit(self, progress: bool, checkpoint: Checkpoint | None, resume: bool) -> dict[str, Any]:
         """Trains until the validation loss stops falling, and leaves the best weights in place."""
-        history: list[dict[str, float]] = []
-        best_loss, best_epoch, best_weights = math.inf, 0, {}
-        shown = progress and self.accelerator.is_main_process
+        if resume and checkpoint and (state := checkpoint.load()):
+            self._restore(*state)
+            _log.info("Resuming after epoch %d", len(self.history))
+        is_main, epochs = self.accelerator.is_main_process, self.recipe.epochs
         with tqdm(
-            total=self.recipe.epochs * self.steps, unit="batch", disable=not shown, mininterval=1
+            initial=len(self.history) * self.steps,
+            total=epochs * self.steps,
+            unit="batch",
+            disable=not (progress and is_main),
+            mininterval=1,
         ) as bar:
-            for epoch in range(1, self.recipe.epochs + 1):
-                bar.set_description(f"epoch {epoch}/{self.recipe.epochs}", refresh=False)
+            for epoch in range(len(self.history) + 1, epochs + 1):
+                bar.set_description(f"epoch {epoch}/{epochs}", refresh=False)
                 scores = {"loss": self._train_epoch(epoch, bar), **self._validate()}
                 if not all(map(math.isfinite, scores.values())):
                     raise ValueError(
                         f"the loss is not finite in epoch {epoch}; lower learning_rate"
                     )
-                history.append(scores)
-                bar.set_postfix(scores, refresh=False)
-                loss = scores.get("val_loss", -epoch)
-                if loss < best_loss:
-                    best_loss, best_epoch = loss, epoch
-                    best_weights = copy.deepcopy(self.averaged.network.state_dict())
-                elif epoch - best_epoch >= self.recipe.patience:
+                self.history.append(scores)
+                shown = {key: value for key, value in scores.items() if key != "val_windows"}
+                bar.set_postfix(shown, refresh=False)
+                if epoch == self.best_epoch:
+                    self.best_weights = copy.deepcopy(_learnt(self.averaged.network))
+                if epoch == epochs or epoch - self.best_epoch >= self.recipe.patience:
                     break
-        self.network.load_state_dict(best_weights)
-        return {"best_epoch": best_epoch, "history": history}
+                if checkpoint and is_main:
+                    checkpoint.save_if_due(*self._state())
+        _assign(self.network, self.best_weights)
+        return {
+            "val_accuracy": self.history[self.best_epoch - 1].get("val_accuracy"),
+            "best_epoch": self.best_epoch,
+            "history": self.history,
+        }
+
+    def _state(self) -> tuple[Tensors, dict[str, Any]]:
+        moments = self.optimizer.state_dict()["state"]
+        tensors = {
+            "network": _learnt(self.network),
+            "averaged": _learnt(self.averaged.network),
+            "best": self.best_weights,
+            **{str(number): state for number, state in moments.items()},
+        }
+        scaler = self.accelerator.scaler
+        return tensors, {"history": self.history, "scaler": scaler and scaler.state_dict()}
+
+    def _restore(self, tensors: Tensors, values: dict[str, Any]) -> None:
+        _assign(self.network, tensors.pop("network"))
+        _assign(self.averaged.network, tensors.pop("averaged"))
+        self.best_weights, self.history = tensors.pop("best"), values["history"]
+        moments = {int(number): state for number, state in tensors.items()}
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+        if self.accelerator.scaler and values["scaler"]:
+            self.accelerator.scaler.load_state_dict(values["scaler"])
 
     def _train_epoch(self, epoch: int, bar: Any) -> float:
         from accelerate.utils import broadcast
@@ -117,69 +154,81 @@ class Trainer:
         noise = torch.Generator().manual_seed(int(random.integers(2**62)))
         torch.manual_seed(int(random.integers(2**62)))
         norms = [each for each in self.network.modules() if isinstance(each, _BATCH_NORMS)]
+        means, latest = (
+            list(_learnt(each).values()) for each in (self.averaged.network, self.network)
+        )
         total = torch.zeros((), device=accelerator.device)
         for step, indices in enumerate(
             np.array_split(order, self.steps * processes)[rank::processes]
         ):
             for group in self.optimizer.param_groups:
-                group["lr"] = learning_rate(
-                    self.recipe, (epoch - 1 + step / self.steps) / self.recipe.epochs
+                group["lr"] = self.recipe.rate_at(
+                    (epoch - 1 + step / self.steps) / self.recipe.epochs
                 )
             # Each epoch's statistics start afresh: on little data, old ones would lag far behind.
             for norm in norms:
                 norm.momentum = max(1 / (step + 1), 0.1)
-            windows = self.training.read(indices.tolist(), random if self.recipe.jitter else None)
+            windows = self.training.read(indices, random if self.recipe.jitter else None)
             batch = self._augmented(torch.from_numpy(windows), noise)
-            loss, _ = self._loss(self.objective, batch, self.targets[indices], noise)
+            clock = self.training.clock_of(indices)
+            loss, _ = self._loss(self.objective, batch, self.targets[indices], clock, noise)
             accelerator.backward(loss)
             accelerator.clip_grad_norm_(self.objective.parameters(), 5.0)
             self.optimizer.step()
             self.optimizer.zero_grad()
-            self._average((epoch - 1) * self.steps + step)
+            self._average(means, latest, (epoch - 1) * self.steps + step)
             total += loss.detach()
             bar.update()
         if processes > 1:  # each has its own normalisation statistics
-            broadcast(list(self.averaged.buffers()))
+            broadcast(
+                [
+                    buffer
+                    for each in self.averaged.modules()
+                    if isinstance(each, _BATCH_NORMS)
+                    for buffer in each.buffers()
+                ]
+            )
         return accelerator.reduce(total, "mean").item() / self.steps
 
     def _loss(
-        self, objective: Any, windows: Tensor, targets: Tensor, noise: torch.Generator
+        self, objective: Any, windows: Tensor, targets: Tensor, clock: Any, noise: torch.Generator
     ) -> tuple[Tensor, Tensor]:
-        batch = with_noisy_copies(windows, self.recipe, noise)
-        return objective(batch.to(self.accelerator.device), targets.to(self.accelerator.device))
+        device = self.accelerator.device
+        batch = with_noisy_copies(windows, self.recipe, noise).to(device)
+        starts = None if clock is None else torch.from_numpy(clock).to(device)
+        return objective(batch, targets.to(device), starts)
 
     def _augmented(self, windows: Tensor, noise: torch.Generator) -> Tensor:
-        for change, amount in ((colour, self.recipe.colour), (stretch, self.recipe.stretch)):
+        recipe = self.recipe
+        changes = ((colour, recipe.colour), (stretch, recipe.stretch), (shift, recipe.shift))
+        for change, amount in changes:
             windows = change(windows, amount, noise) if amount else windows
         return windows
 
-    @torch.no_grad()
-    def _average(self, steps_done: int) -> None:
+    def _average(self, means: list[Tensor], latest: list[Tensor], steps_done: int) -> None:
         # The memory grows with the run, so that the first weights are soon forgotten.
         memory = min(self.recipe.averaging, steps_done / (steps_done + 9))
-        pairs = zip(
-            self.averaged.network.state_dict().values(),
-            self.network.state_dict().values(),
-            strict=True,
-        )
-        for mean, latest in pairs:
-            mean.lerp_(latest, 1 - memory) if mean.is_floating_point() else mean.copy_(latest)
+        for mean, value in zip(means, latest, strict=True):
+            mean.lerp_(value, 1 - memory) if mean.is_floating_point() else mean.copy_(value)
 
     @torch.no_grad()
     def _validate(self) -> dict[str, float]:
-        if not len(self.validation):
+        validation, accelerator = self.validation, self.accelerator
+        if not len(validation):
             return {}
         noise = torch.Generator().manual_seed(self.seed)
-        totals = torch.zeros(2, device=self.accelerator.device)
-        share = slice(self.accelerator.process_index, None, self.accelerator.num_processes)
-        for indices, windows in self.validation.batches(share):
+        totals = torch.zeros(3, dtype=torch.float64)
+        # Each process takes its own windows, and none is repeated to even out the shares.
+        share = slice(accelerator.process_index, None, accelerator.num_processes)
+        for indices, windows in validation.batches(validation.framing.batch_size, share):
             # The noisy copies are of a batch's first windows, which would all be of one class.
-            order = torch.randperm(len(indices), generator=noise)
-            targets = self.validation_targets[list(indices)][order]
+            order = torch.randperm(len(indices), generator=noise).numpy()
+            shuffled = np.array(indices)[order]
+            targets, clock = self.validation_targets[shuffled], validation.clock_of(shuffled)
             loss, logits = self._loss(
-                self.averaged, torch.from_numpy(windows)[order], targets, noise
+                self.averaged, torch.from_numpy(windows[order]), targets, clock, noise
             )
-            totals[0] += loss * len(indices)
-            totals[1] += (logits.argmax(1).cpu() == targets).sum().item()
-        loss, accuracy = (self.accelerator.reduce(totals, "sum") / len(self.validation)).tolist()
-        return {"val_loss": loss, "val_accuracy": accuracy}
+            right = (logits.argmax(1).cpu() == targets).sum().item()
+            totals += torch.tensor([loss.item() * len(indices), right, len(indices)])
+        loss, right, count = accelerator.reduce(totals.to(accelerator.device), "sum").tolist()
+        return {"val_loss": loss / count, "val_accuracy": right / count, "val_windows": int(count)}

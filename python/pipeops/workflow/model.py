@@ -1,68 +1,51 @@
-"""A trained model, and its folder on disk."""
+"""A trained model."""
 
-import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.torch
 import torch
 from numpy.typing import NDArray
 
 from pipeops import models
-from pipeops.data.folders import new_folder
+from pipeops.data.framing import Framing
+from pipeops.data.readers import Reading
 from pipeops.data.recordings import PathLike, Samples
-from pipeops.data.windows import Framing, batch_size
 from pipeops.ops import _checks
+from pipeops.workflow import storage, weights
+from pipeops.workflow.config import FORMAT_VERSION, Config, NewerFormat
+from pipeops.workflow.provenance import Seen
 
-FORMAT_VERSION = 1
-CONFIG, WEIGHTS = "config.json", "model.safetensors"
+Clock = NDArray[np.int64] | None
+
 # dB outside the training windows' levels, beyond which a change of gain or units is likely.
 _LEVEL_MARGIN = 10
 
 
-@dataclass
-class Config:
-    """The contents of config.json. docs/saved-models.md describes each field."""
-
-    model: str
-    labels: list[str]
-    sample_rate: float
-    n_channels: int
-    n_times: int
-    hop: int
-    options: dict[str, Any]
-    level_range: list[list[float]]
-    training: dict[str, Any]
-    trained_on: list[dict[str, Any]]
-
-    def __post_init__(self) -> None:
-        _checks.integer("hop", self.hop)
-        if np.shape(self.level_range) != (self.n_channels, 2):
-            raise ValueError("level_range needs a low and a high value for each channel")
-
-    @property
-    def framing(self) -> Framing:
-        return Framing(self.sample_rate, self.n_channels, self.n_times, self.hop)
-
-    def create_network(self) -> models.Network:
-        return models.create(
-            self.model,
-            n_channels=self.n_channels,
-            n_classes=len(self.labels),
-            sample_rate=self.sample_rate,
-            n_times=self.n_times,
-            **self.options,
-        )
-
-
 @dataclass(repr=False)
 class Model:
-    """A trained network with all that is needed to use it on new recordings."""
+    """A trained network or pipeline, with all that is needed to use it on new recordings."""
 
     config: Config
-    network: models.Network
+    estimator: Any
+
+    @property
+    def is_network(self) -> bool:
+        return isinstance(self.estimator, models.Network)
+
+    @property
+    def network(self) -> models.Network:
+        if not self.is_network:
+            raise AttributeError(f"{self.config.model} is not a network; use .pipeline")
+        return self.estimator
+
+    @property
+    def pipeline(self) -> Any:
+        """The scikit-learn pipeline. Its classes are the places of the labels."""
+        if self.is_network:
+            raise AttributeError(f"{self.config.model} is not a pipeline; use .network")
+        return self.estimator
 
     @property
     def labels(self) -> list[str]:
@@ -73,30 +56,88 @@ class Model:
         """In seconds."""
         return self.config.n_times / self.config.sample_rate
 
-    def probabilities(self, windows: Samples) -> NDArray[np.float64]:
-        """``(count, channels, time)`` at the model's rate to ``(count, classes)``."""
-        device = next(self.network.parameters()).device
+    @property
+    def framing(self) -> Framing:
+        config = self.config
+        return Framing(
+            config.sample_rate,
+            config.n_channels,
+            config.n_times,
+            config.hop,
+            config.channel_names,
+            config.steady_channels,
+            self.network.cleaner if self.is_network else None,
+            bool(config.options.get("onset")),
+        )
+
+    def reading(self, options: dict[str, Any]) -> Reading:
+        """These options, and those of training wherever none is given."""
+        return reading_options(options).after(self.config.reading)
+
+    def array_reading(self, options: dict[str, Any]) -> Reading:
+        """The same for arrays, which hold the model's channels unless ``options`` selects some."""
+        saved = {name: value for name, value in self.config.reading.items() if name == "scale"}
+        return reading_options(options).after(saved)
+
+    def probabilities(self, windows: Samples, clock: Clock = None) -> NDArray[np.float64]:
+        """``(count, channels, time)`` at the model's rate to ``(count, classes)``.
+
+        ``clock`` is each window's start, in seconds since 1970, for a network that needs it.
+        """
+        if not self.is_network:
+            return self.pipeline.predict_proba(windows).astype(np.float64)
+        return self._run(self.network, windows, clock).double().softmax(1).numpy()
+
+    def features(self, windows: Samples, clock: Clock = None) -> NDArray[np.float32]:
+        """``(count, features)``: what the classifier reads."""
+        if not self.is_network:
+            return self.pipeline[:-1].transform(windows).astype(np.float32)
+        return self._run(self.network.features, windows, clock).float().numpy()
+
+    def _run(self, function: Any, windows: Samples, clock: Clock) -> torch.Tensor:
+        device, size = next(self.network.parameters()).device, self.framing.batch_size
         self.network.eval()
         with torch.inference_mode():
-            batches = torch.as_tensor(windows).split(batch_size(self.config.framing))
-            logits = torch.cat([self.network(batch.to(device)).cpu() for batch in batches])
-            return logits.double().softmax(1).numpy()
+            batches = torch.as_tensor(windows).split(size)
+            starts = (
+                [None] * len(batches)
+                if clock is None
+                else torch.as_tensor(clock, device=device).split(size)
+            )
+            pairs = zip(batches, starts, strict=True)
+            return torch.cat([function(batch.to(device), start).cpu() for batch, start in pairs])
 
     def is_unusual(self, levels: NDArray[np.float64]) -> NDArray[np.bool_]:
         """Which windows, by their channels' levels, are far louder or quieter than in training."""
         quietest, loudest = np.transpose(self.config.level_range)
         return ((levels < quietest - _LEVEL_MARGIN) | (levels > loudest + _LEVEL_MARGIN)).any(1)
 
+    def describe(self) -> dict[str, Any]:
+        """What it takes and gives."""
+        config = self.config
+        size = (
+            {"parameters": sum(map(torch.numel, self.network.parameters()))}
+            if self.is_network
+            else {}
+        )
+        return {
+            "model": config.model,
+            "labels": self.labels,
+            "sample_rate": config.sample_rate,
+            "n_channels": config.n_channels,
+            "channel_names": config.channel_names,
+            "window": self.window,
+            **size,
+            "within_recording": config.training.get("within_recording", False),
+            "reading": config.reading,
+            "options": config.options,
+        }
+
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Writes the folder whole or not at all. ``overwrite`` replaces only a saved model."""
-        config = {"format_version": FORMAT_VERSION, "window": self.window, **asdict(self.config)}
-        weights = {
-            name: each.cpu().contiguous().clone()
-            for name, each in self.network.state_dict().items()
-        }
-        with new_folder(folder, files_of_model(folder), overwrite) as staging:
-            (staging / CONFIG).write_text(json.dumps(config, indent=1), "utf-8")
-            (staging / WEIGHTS).write_bytes(safetensors.torch.save(weights))
+        storage.check_target(folder, overwrite)
+        name = storage.NETWORK if self.is_network else storage.PIPELINE
+        storage.write(Path(folder), self.config.fields(), name, weights.to_bytes(self.estimator))
 
     def __repr__(self) -> str:
         rate = self.config.sample_rate
@@ -105,50 +146,34 @@ class Model:
         )
 
 
+def reading_options(options: dict[str, Any]) -> Reading:
+    for name in options:
+        _checks.choice("an option", name, Reading.OPTIONS)
+    return Reading(**options)
+
+
 def load(folder: PathLike, *, device: str | torch.device = "cpu") -> Model:
     """Opens a saved model. Every weight must match, and nothing is unpickled."""
     folder = Path(folder)
-    for name in (CONFIG, WEIGHTS):
-        if not (folder / name).is_file():
-            raise FileNotFoundError(
-                f"{folder} has no {name}; pass a folder that `pipeops train` wrote"
-            )
+    fields = storage.read_config(folder)
     try:
-        fields = json.loads((folder / CONFIG).read_text("utf-8-sig"))
-        version = fields.pop("format_version")
-        if version <= FORMAT_VERSION:
-            del fields["window"]
-            config = Config(**fields)
-            with torch.random.fork_rng([]):
-                network = config.create_network()
-            network.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS), strict=True)
-    except (
-        ValueError,
-        TypeError,
-        KeyError,
-        AttributeError,
-        RuntimeError,
-        safetensors.SafetensorError,
-    ) as error:
-        cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
-        raise ValueError(
-            f"{folder} is damaged ({cause}); restore it from a copy or train again"
-        ) from error
-    if version > FORMAT_VERSION:
+        sha256 = fields.pop("sha256", None)
+        config = Config.from_fields(fields)
+        Seen(config.trained_on)
+        estimator = weights.from_folder(folder, config, sha256)
+    except NewerFormat as version:
         raise ValueError(
             f"{folder} has format version {version}, but this pipeops reads up to "
             f"{FORMAT_VERSION}; upgrade pipeops"
-        )
-    return Model(config, network.to(device).eval())
-
-
-def files_of_model(folder: PathLike) -> tuple[str, ...]:
-    """The files that saving may replace: none, unless they are a pipeops model's."""
-    config = Path(folder, CONFIG)
-    ours = config.is_file() and all(
-        key in config.read_bytes() for key in (b'"format_version"', b'"trained_on"')
-    )
-    return (CONFIG, WEIGHTS) if ours else ()
+        ) from None
+    except (ImportError, MemoryError, PermissionError):
+        raise
+    except Exception as error:  # each library has its own for a broken file
+        raise storage.damaged(folder, error) from error
+    model = Model(config, estimator)
+    if model.is_network:
+        model.network.to(device).eval()
+    return model
 
 
 def as_model(model: Model | PathLike) -> Model:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from pipeops.data.augmentation import add_noise
-from pipeops.models import Network, Recipe
+from pipeops.models import Network, PlainRecipe, Recipe
 
 
 def class_weights(targets: Tensor, n_classes: int) -> Tensor:
@@ -14,7 +14,7 @@ def class_weights(targets: Tensor, n_classes: int) -> Tensor:
     return len(targets) / (n_classes * torch.bincount(targets, minlength=n_classes))
 
 
-def with_noisy_copies(windows: Tensor, recipe: Recipe, generator: torch.Generator) -> Tensor:
+def with_noisy_copies(windows: Tensor, recipe: PlainRecipe, generator: torch.Generator) -> Tensor:
     """The batch, followed by noisy copies of its first windows."""
     count = math.ceil(recipe.noisy_share * len(windows))
     snr = torch.empty(count).uniform_(*recipe.noise_snr, generator=generator)
@@ -31,14 +31,20 @@ class Objective(nn.Module):
         self.network, self.recipe = network, recipe
         self.register_buffer("weights", weights)
 
-    def forward(self, windows: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, windows: Tensor, targets: Tensor, clock: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         """The loss of a batch from ``with_noisy_copies``, and its clean windows' logits."""
         clean, noisy = len(targets), len(windows) - len(targets)
-        features = self.network.features(windows)
+        clock = None if clock is None else torch.cat([clock, clock[:noisy]])
+        features = self.network.features(windows, clock)
         logits = self.network.classify(features).float()
         targets = torch.cat([targets, targets[:noisy]])
         errors = nn.functional.cross_entropy(
-            logits, targets, reduction="none", label_smoothing=self.recipe.label_smoothing
+            self.network.with_margin(logits, targets),
+            targets,
+            reduction="none",
+            label_smoothing=self.recipe.label_smoothing,
         )
         loss = (errors * self.weights[targets]).mean()
         if noisy:

@@ -1,12 +1,16 @@
 """Records what a model saw, so that it is never scored on it."""
 
+import base64
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from pipeops.data.groups import Covered, linked
 from pipeops.data.segments import Segment
-from pipeops.data.splits import linked
 
 
 def describe(segments: Sequence[Segment]) -> list[dict[str, Any]]:
@@ -20,31 +24,31 @@ def describe(segments: Sequence[Segment]) -> list[dict[str, Any]]:
             "label": segment.label,
             "group": segment.group,
             "split": segment.split,
+            "is_block": segment.is_block,
+            "marks": base64.b64encode(segment.marks.astype("<u8").tobytes()).decode(),
         }
         for segment in segments
     ]
 
 
-class Seen:
-    """The training and validation data of a model."""
+class Seen(Covered):
+    """The training and validation data of a model, and the gaps that were left beside it."""
 
     def __init__(self, trained_on: Sequence[dict[str, Any]]):
-        self._stretches = defaultdict(list)
+        super().__init__()
         self.groups = {entry["group"] for entry in trained_on if entry["split"] != "test"}
+        self._test_blocks: dict[str, list[tuple[int, int]]] = defaultdict(list)
         for entry in trained_on:
+            first, end = (round(entry[edge] * entry["sample_rate"]) for edge in ("start", "end"))
             if entry["split"] != "test":
-                samples = (round(entry[edge] * entry["sample_rate"]) for edge in ("start", "end"))
-                self._stretches[entry["fingerprint"]].append(tuple(samples))
+                marks = np.frombuffer(base64.b64decode(entry["marks"]), "<u8")
+                self.add(entry["fingerprint"], (first, end), marks)
+            elif entry["is_block"]:
+                self._test_blocks[entry["fingerprint"]].append((first, end))
 
-    def shares_recording(self, segment: Segment) -> bool:
-        return segment.recording.fingerprint in self._stretches
-
-    def overlaps(self, segment: Segment) -> bool:
-        start, end = (
-            round(edge * segment.recording.sample_rate) for edge in (segment.start, segment.end)
-        )
-        stretches = self._stretches.get(segment.recording.fingerprint, ())
-        return any(start < seen_end and seen_start < end for seen_start, seen_end in stretches)
+    def is_within_recording(self, segment: Segment) -> bool:
+        """Whether the model was trained on another part of the same recording."""
+        return self.shares_recording(segment) or segment.recording.fingerprint in self._test_blocks
 
     def held_out(self, segments: Sequence[Segment]) -> tuple[list[Segment], str]:
         """The data's test split, or all of it if none was trained on; and which of the two."""
@@ -58,13 +62,24 @@ class Seen:
                     "evaluate on other recordings"
                 )
         else:
-            clean = (
-                members for members in linked(segments) if not any(map(self.overlaps, members))
-            )
-            test = [segment for members in clean for segment in members]
+            test = [
+                segment
+                for members in linked(segments)
+                for segment in (
+                    self._blocks(members) if any(map(self.overlaps, members)) else members
+                )
+            ]
         if not test:
             raise ValueError(
                 "the model was trained or validated on this data, which has no test split; "
                 "evaluate on other recordings"
             )
         return test, "test"
+
+    def _blocks(self, segments: Sequence[Segment]) -> Iterator[Segment]:
+        """The parts of these that training set aside for testing."""
+        for segment in segments:
+            rate, (first, end) = segment.recording.sample_rate, segment.samples
+            for low, high in self._test_blocks.get(segment.recording.fingerprint, ()):
+                if max(first, low) < min(end, high):
+                    yield replace(segment, start=max(first, low) / rate, end=min(end, high) / rate)

@@ -1,0 +1,116 @@
+"""Divides recordings in time, where there are too few of them to divide whole."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby, pairwise
+
+import numpy as np
+
+from pipeops.data.groups import Covered
+from pipeops.data.segments import Segment, marked
+
+GAP = "gap"
+
+
+class TooFewGroups(ValueError):
+    pass
+
+
+@dataclass
+class _Slot:
+    """The room for one window."""
+
+    segment: Segment
+    set_number: int
+    start: float
+    end: float
+    label: str | None
+    side: str = GAP
+
+
+def time_blocks(
+    sets: Sequence[Sequence[Segment]], shares: Mapping[str, float], window: float
+) -> list[Segment]:
+    """Gives the sides each class's time in order, with a window's gap wherever two meet."""
+    slots = [
+        slot
+        for number, members in enumerate(sets)
+        for segment in sorted(members, key=_natural_order)
+        for slot in _slots(segment, number, window)
+    ]
+    of_class = defaultdict(list)
+    for slot in slots:
+        if slot.label is not None:
+            of_class[slot.label].append(slot)
+    for label, members in sorted(of_class.items()):
+        _share_out(label, members, shares, window)
+    order = [*shares, GAP]
+    for earlier, later in pairwise(slots):
+        if earlier.set_number == later.set_number and GAP != earlier.side != later.side != GAP:
+            min(earlier, later, key=lambda slot: order.index(slot.side)).side = GAP
+    if any(len(members) > 1 for members in sets):
+        _drop_repeats(slots, list(shares), window)
+    return marked(list(_merged(slots)), window)
+
+
+def _natural_order(segment: Segment) -> tuple[list[str], float]:
+    """Part 2 comes before part 10."""
+    parts = re.split(r"(\d+)", segment.recording.name)
+    return [part.zfill(20) if part.isdecimal() else part for part in parts], segment.start
+
+
+def _slots(segment: Segment, set_number: int, window: float) -> Iterator[_Slot]:
+    rate = segment.recording.sample_rate
+    length = max(round(window * rate), 1)
+    for first, end in segment.recording.runs(*segment.samples):
+        starts = np.arange(first, end - length + 1, length) / rate
+        ends = [*starts[1:], end / rate]
+        for start, stop, label in zip(
+            starts, ends, segment.labels_of(starts, window), strict=False
+        ):
+            yield _Slot(segment, set_number, float(start), float(stop), label)
+
+
+def _share_out(label: str, slots: list[_Slot], shares: Mapping[str, float], window: float) -> None:
+    # Each side needs a slot, and all but the last lose one more to the gap.
+    least = 2 * len(shares) - 1
+    if len(slots) < least:
+        raise TooFewGroups(
+            f"class {label!r} has too few independent recordings to split, and only "
+            f"{len(slots)} window(s) of {window:g} s, where time blocks need {least}; "
+            "add recordings, or pass a shorter window"
+        )
+    spare = np.round(np.cumsum(list(shares.values())) * (len(slots) - least)).astype(int)
+    ends = spare + 2 * np.arange(1, len(shares) + 1)
+    for side, first, end in zip(shares, [0, *ends], ends, strict=False):
+        for slot in slots[first:end]:
+            slot.side = side
+
+
+def _drop_repeats(slots: Sequence[_Slot], sides: Sequence[str], window: float) -> None:
+    """A copy or an overlap can hold again what an earlier side has."""
+    taken = Covered()
+    for side in sides:
+        own = [slot for slot in slots if slot.side == side]
+        if side != sides[0]:
+            for slot, piece in zip(
+                own, marked([_piece([each]) for each in own], window), strict=True
+            ):
+                if taken.overlaps(piece):
+                    slot.side = GAP
+        for piece in marked([each for each in _merged(slots) if each.split == side], window):
+            taken.add(piece.recording.fingerprint, piece.samples, piece.marks)
+
+
+def _merged(slots: Sequence[_Slot]) -> Iterator[Segment]:
+    for _, run in groupby(slots, lambda slot: (id(slot.segment), slot.side)):
+        yield _piece(list(run))
+
+
+def _piece(run: Sequence[_Slot]) -> Segment:
+    first = run[0]
+    return replace(
+        first.segment, start=first.start, end=run[-1].end, split=first.side, is_block=True
+    )

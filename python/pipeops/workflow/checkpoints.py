@@ -1,0 +1,67 @@
+"""The state of an unfinished training run, from which it goes on to the same result."""
+
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+from torch import Tensor
+
+from pipeops.data.folders import replace_file
+from pipeops.workflow.storage import CHECKPOINT
+
+Tensors = dict[str, dict[str, Tensor]]
+
+# Epochs that are quicker than this many saves are not each saved.
+_WORK_PER_SAVE = 20
+
+
+class Checkpoint:
+    """``run`` is everything that decides the result: the data, the settings and the seed."""
+
+    def __init__(self, folder: Path, run: dict[str, Any]):
+        self.path, self._run = folder / CHECKPOINT, run
+        self._next_save = 0.0
+
+    def save_if_due(self, tensors: Tensors, values: dict[str, Any]) -> None:
+        began = time.monotonic()
+        if began < self._next_save:
+            return
+        flat = {
+            f"{part}/{name}": each.detach().cpu().contiguous().clone()
+            for part, named in tensors.items()
+            for name, each in named.items()
+        }
+        notes = {"run": json.dumps(self._run), "values": json.dumps(values)}
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(self.path, safetensors.torch.save(flat, notes))
+        self._next_save = began + (1 + _WORK_PER_SAVE) * (time.monotonic() - began)
+
+    def load(self) -> tuple[Tensors, dict[str, Any]] | None:
+        if not self.path.is_file():
+            return None
+        tensors: Tensors = {}
+        try:
+            with safetensors.safe_open(self.path, "pt") as file:
+                run, values = (json.loads(file.metadata()[key]) for key in ("run", "values"))
+                for key in file.keys():  # noqa: SIM118 (not a dict)
+                    part, name = key.split("/", 1)
+                    tensors.setdefault(part, {})[name] = file.get_tensor(key).clone()
+        except (safetensors.SafetensorError, ValueError, KeyError, TypeError):
+            raise ValueError(
+                f"{self.path} is damaged; pass --overwrite in place of --resume to start again"
+            ) from None
+        check_same_run(self.path.parent, run, self._run)
+        return tensors, values
+
+
+def check_same_run(folder: Path, then: dict[str, Any], now: dict[str, Any]) -> None:
+    for key, value in now.items():
+        if then.get(key) != value:
+            change = "other data" if key == "data" else f"{key} {then.get(key)}, not {value}"
+            raise ValueError(
+                f"the run in {folder} had {change}; resume it with the same data and settings, "
+                "or choose another folder"
+            )

@@ -1,0 +1,222 @@
+"""Fits one model, network or pipeline, to segments that have been given their sides."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import torch
+
+from pipeops import models
+from pipeops.data.framing import Framing, log_changes
+from pipeops.data.names import listed
+from pipeops.data.recordings import Samples
+from pipeops.data.segments import Segment
+from pipeops.data.windows import Windows
+from pipeops.ops import _checks
+from pipeops.workflow import provenance
+from pipeops.workflow.checkpoints import Checkpoint
+from pipeops.workflow.config import Config
+from pipeops.workflow.dataset import Dataset
+from pipeops.workflow.fitting import Trainer
+from pipeops.workflow.model import Model
+from pipeops.workflow.objective import with_noisy_copies
+
+# A log's channel that is flat in this share of the training windows is not dead when it is flat.
+_STEADY_SHARE = 0.02
+_RESULTS = ("val_accuracy", "best_epoch", "history", "cleaning")
+
+_log = logging.getLogger("pipeops")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to train, and how."""
+
+    model: str
+    recipe_name: str
+    recipe: Any
+    seed: int
+    device: str | None
+    mixed_precision: str | None
+    progress: bool
+
+    def __post_init__(self) -> None:
+        _checks.integer("seed", self.seed, least=0)
+        _checks.choice("device", self.device or "auto", ("auto", "cpu"))
+        _checks.choice("mixed_precision", self.mixed_precision or "no", ("no", "bf16", "fp16"))
+
+
+def settings_of(model: str, recipe: str) -> list[str]:
+    return [*models.recipe(model, recipe).settings(), *models.options(model)]
+
+
+def changed_recipe(model: str, recipe: str, settings: dict[str, Any]) -> Any:
+    if not models.is_network(model) and "epochs" in settings:
+        _log.info("%s is fitted in one pass, so epochs has no effect", model)
+        settings = {key: value for key, value in settings.items() if key != "epochs"}
+    for key in settings:
+        _checks.choice(f"a setting of {model}", key, settings_of(model, recipe))
+    return models.recipe(model, recipe).changed(settings)
+
+
+def configure(plan: Plan, dataset: Dataset, segments: Sequence[Segment], processes: int) -> Config:
+    """All of a model's config that is known before it learns."""
+    framing = dataset.framing
+    training = {
+        "pipeops": version("pipeops"),
+        "recipe": plan.recipe_name,
+        "seed": plan.seed,
+        **plan.recipe.settings(),
+        "mixed_precision": plan.mixed_precision or "no",
+        "processes": processes,
+        "group": dataset.group,
+        "within_recording": _is_within_recording(segments),
+    }
+    return Config(
+        model=plan.model,
+        labels=dataset.labels,
+        sample_rate=framing.sample_rate,
+        n_channels=framing.n_channels,
+        channel_names=list(framing.channel_names) if framing.channel_names else None,
+        n_times=framing.n_times,
+        hop=max(round(framing.n_times * (1 - plan.recipe.overlap)), 1),
+        options=_as_json({**models.options(plan.model), **plan.recipe.options}),
+        reading=_as_json(dataset.reading),
+        steady_channels=None,
+        level_range=[],
+        training=_as_json(training),
+        trained_on=provenance.describe(segments),
+    )
+
+
+def run_of(config: Config) -> dict[str, Any]:
+    """Everything that decides a run's result."""
+    data = [{key: entry[key] for key in entry if key != "name"} for entry in config.trained_on]
+    return {
+        "model": config.model,
+        "window": config.n_times / config.sample_rate,
+        **{key: value for key, value in config.training.items() if key not in _RESULTS},
+        **config.options,
+        "reading options": config.reading,
+        "data": hashlib.sha256(json.dumps([config.labels, data]).encode()).hexdigest(),
+    }
+
+
+def learn(
+    plan: Plan,
+    config: Config,
+    segments: Sequence[Segment],
+    accelerator: Any,
+    checkpoint: Checkpoint | None = None,
+    resume: bool = False,
+) -> Model:
+    with torch.random.fork_rng():
+        torch.manual_seed(plan.seed)
+        model = Model(config, config.create())
+        training, validation = _windows(model, segments)
+        _log.info(
+            "Training %s on %d windows of %d classes, with %d for validation (%s)",
+            *(plan.model, len(training), len(config.labels), len(validation), accelerator.device),
+        )
+        if not model.is_network:
+            config.training |= _fit_pipeline(plan, model, training, validation)
+            return model
+        trainer = Trainer(
+            accelerator, model.network, plan.recipe, config.labels, training, validation, plan.seed
+        )
+        config.training |= trainer.fit(plan.progress, checkpoint, resume)
+        model.network.cpu().eval()
+    return model
+
+
+def _is_within_recording(segments: Sequence[Segment]) -> bool:
+    trained = {each.recording.fingerprint for each in segments if each.split == "train"}
+    others = (each for each in segments if each.split != "train")
+    return any(each.is_block or each.recording.fingerprint in trained for each in others)
+
+
+def _as_json(values: dict[str, Any]) -> dict[str, Any]:
+    """What a saved model will hold, so that it behaves the same before and after loading."""
+    return json.loads(json.dumps(values, default=lambda value: value.tolist()))
+
+
+def _windows(model: Model, segments: Sequence[Segment]) -> tuple[Windows, Windows]:
+    """The training and validation windows. What the former show goes into the config."""
+    config = model.config
+    if model.framing.at_onset and any(segment.is_block for segment in segments):
+        raise ValueError(
+            "with onset, a recording is one window and cannot be divided in time; "
+            "add recordings, or set onset=false"
+        )
+    own, held_out = ([each for each in segments if each.split == side] for side in ("train", "val"))
+    cleaner = model.network.cleaner if model.is_network else None
+    if cleaner is not None:
+        cleaner.fit(_logs(own, model.framing))
+    if cleaner is not None or any(segment.recording.is_log for segment in own):
+        config.steady_channels = _steady_channels(own, model.framing)
+    training, validation = Windows(own, model.framing), Windows(held_out, model.framing)
+    if untrained := sorted(set(config.labels) - set(training.labels)):
+        raise ValueError(
+            f"no usable training window is labelled {', '.join(map(repr, untrained))}; "
+            "add training recordings of each class that are longer than the window"
+        )
+    config.level_range = np.stack([training.levels.min(0), training.levels.max(0)], 1).tolist()
+    config.training["cleaning"] = {rule: int(count) for rule, count in training.changes.items()}
+    log_changes(training.changes, "the training logs")
+    return training, validation
+
+
+def _logs(segments: Sequence[Segment], framing: Framing) -> Iterator[tuple[Samples, int | None]]:
+    for segment in segments:
+        recording = framing.conformed(segment.recording)
+        clock, limits = recording.clock, framing.limits(recording, segment.start, segment.end)
+        for first, samples in recording.blocks(*limits):
+            yield samples, clock.stamp(first / framing.sample_rate) if clock else None
+
+
+def _steady_channels(segments: Sequence[Segment], framing: Framing) -> list[bool]:
+    flat = [np.zeros((0, framing.n_channels), bool)]
+    plain = replace(framing, cleaner=None)
+    for segment in segments:
+        recording = plain.conformed(segment.recording)
+        limits = plain.limits(recording, segment.start, segment.end)
+        for starts in plain.starts(recording, *limits):
+            flat += [block.flat for block in plain.blocks(recording, starts, limits)]
+    windows = np.concatenate(flat)
+    live = windows[~windows.all(1)]
+    steady = live.sum(0) > _STEADY_SHARE * len(live)
+    if steady.any():
+        names = framing.channel_names or [str(n + 1) for n in range(framing.n_channels)]
+        often = listed(name for name, flag in zip(names, steady, strict=True) if flag)
+        _log.info("Often flat in training, so not taken for dead when flat: %s", often)
+    return steady.tolist()
+
+
+def _fit_pipeline(
+    plan: Plan, model: Model, training: Windows, validation: Windows
+) -> dict[str, Any]:
+    from tqdm import tqdm
+
+    size, targets = min(training.framing.block_size, 256), training.targets(model.labels)
+    noise = torch.Generator().manual_seed(plan.seed)
+    # The noisy copies are of a batch's first windows, which would all be of one class.
+    order = np.random.default_rng(plan.seed).permutation(len(training))
+
+    def batches() -> Iterator[tuple[Samples, Any]]:
+        firsts = range(0, len(order), size)
+        for first in tqdm(firsts, unit="batch", disable=not plan.progress, delay=2, mininterval=1):
+            indices = order[first : first + size]
+            batch = with_noisy_copies(torch.from_numpy(training.read(indices)), plan.recipe, noise)
+            yield batch.numpy(), np.resize(targets[indices], len(batch))
+
+    models.fit_pipeline(model.pipeline, batches(), plan.seed)
+    accuracy = None
+    if len(validation):
+        found = [model.probabilities(batch).argmax(1) for _, batch in validation.batches(size)]
+        accuracy = float(np.mean(np.concatenate(found) == validation.targets(model.labels)))
+    return {"val_accuracy": accuracy, "best_epoch": None, "history": []}

@@ -1,0 +1,167 @@
+"""Hits and echoes in a recording. They need no model."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import soundfile
+from numpy.typing import ArrayLike
+
+from pipeops import signals
+from pipeops.data import limits
+from pipeops.data.folders import check_writable
+from pipeops.data.readers import Reading, from_array, open_recording
+from pipeops.data.recordings import PathLike, Recording, Samples
+from pipeops.ops import _checks
+from pipeops.workflow.model import reading_options
+
+# The zero and the background of hits are measured afresh in each block of this many samples.
+_BLOCK = 1 << 22
+_MOST_SWEPT_VALUES = 1 << 25
+_LEAD = 64
+
+
+def hits(source: PathLike | ArrayLike, **options: Any) -> list[dict[str, Any]]:
+    """Each channel's acoustic-emission hits, in order of time.
+
+    Args:
+        source: A file, or an array of ``(time,)`` or ``(channels, time)`` with its ``sample_rate``.
+        **options: ``threshold``, ``hold`` and ``min_snr`` as in
+            :func:`pipeops.signals.detect_hits`, and how to read the source.
+    """
+    settings = {key: options.pop(key) for key in ("threshold", "hold", "min_snr") if key in options}
+    settings.setdefault("hold", 0.001)
+    reading = reading_options(options)
+    recording = _opened(source, reading)
+    first, end = _limits(recording, reading)
+    found = [
+        {"path": recording.name, "channel": name, **hit._asdict()}
+        for channel, name in enumerate(recording.channels)
+        for hit in _hits(recording, channel, first, end, settings)
+    ]
+    return sorted(found, key=lambda hit: hit["start"])
+
+
+def _hits(
+    recording: Recording, channel: int, first: int, end: int, settings: dict[str, Any]
+) -> Iterator[signals.Hit]:
+    rate, peak = recording.sample_rate, None
+
+    def block(start: int) -> Samples:
+        stop, step = min(start + _BLOCK, end), max(_BLOCK // recording.n_channels, 1)
+        parts = (_finite(recording, at, min(at + step, stop)) for at in range(start, stop, step))
+        return np.concatenate([part[channel].copy() for part in parts])
+
+    if end - first > _BLOCK:
+        blocks = map(block, range(first, end, _BLOCK))
+        peak = max(float(np.abs(each - np.median(each)).max()) for each in blocks) or None
+    start = first
+    while start < end:
+        found = signals.detect_hits(block(start), rate, peak=peak, **settings)
+        shift, stop = start / rate, start + _BLOCK
+        # A hit that may run on is found again, whole, in a block that starts with it.
+        if (
+            found
+            and stop < end
+            and found[-1].start
+            and found[-1].end + settings["hold"] > _BLOCK / rate
+        ):
+            stop = start + round(found.pop().start * rate)
+        for hit in found:
+            yield hit._replace(
+                start=hit.start + shift, end=hit.end + shift, peak_time=hit.peak_time + shift
+            )
+        start = stop
+
+
+def echoes(
+    source: PathLike | ArrayLike,
+    sweep: PathLike | ArrayLike | None = None,
+    *,
+    out: PathLike | None = None,
+    **options: Any,
+) -> list[dict[str, Any]]:
+    """Each channel's reflections, nearest first.
+
+    Args:
+        source: The recording of a sweep: a file, or an array with its ``sample_rate``.
+        sweep: What was played: a file, or an array at the source's rate. Without it, the source
+            is itself the impulse response.
+        out: A new WAV file for the impulse response.
+        **options: ``speed``, ``threshold`` and ``max_distance`` as in
+            :func:`pipeops.signals.find_echoes`, and how to read the source.
+    """
+    names = ("speed", "threshold", "max_distance")
+    settings = {key: options.pop(key) for key in names if key in options}
+    if out is not None:
+        _checks.choice("the response's ending", Path(out).suffix.lower(), (".wav",))
+        check_writable(Path(out))
+        if Path(out).exists():
+            raise FileExistsError(f"{out} exists; choose a new name for the impulse response")
+    reading = reading_options(options)
+    recording = _opened(source, reading)
+    responses: Any = _whole(recording, *_limits(recording, reading))
+    if sweep is not None:
+        responses = signals.impulse_response(
+            responses, _played(sweep, recording, reading), lead=_LEAD
+        )
+    found = [
+        {"path": recording.name, "channel": name, **echo._asdict()}
+        for name, response in zip(recording.channels, responses, strict=True)
+        for echo in signals.find_echoes(response, recording.sample_rate, **settings)
+    ]
+    if out is not None:
+        soundfile.write(out, responses.T, round(recording.sample_rate), "FLOAT")
+    return found
+
+
+def _played(sweep: PathLike | ArrayLike, recording: Recording, reading: Reading) -> Samples:
+    rate = recording.sample_rate
+    if not isinstance(sweep, (str, os.PathLike)):
+        played = from_array("sweep", sweep, Reading(), rate)
+    else:
+        # A sweep is at the recording's true rate if it states none, or the same wrong one.
+        misstated = recording.stated_rate if reading.sample_rate else None
+        played = open_recording(sweep, Reading(usual_rate=rate, misstated_rate=misstated))
+    samples = _whole(played, 0, played.samples)
+    live = samples[np.ptp(samples, axis=1) > 0]
+    if (live != live[:1]).any():
+        raise ValueError(f"{played.name} has channels that differ; save the sweep as one channel")
+    if played.sample_rate != rate:
+        from scipy.signal import resample
+
+        samples = resample(samples, round(played.seconds * rate), axis=1)
+    return samples[np.ptp(samples, axis=1).argmax()]
+
+
+def _opened(source: PathLike | ArrayLike, reading: Reading) -> Recording:
+    if isinstance(source, (str, os.PathLike)):
+        return open_recording(source, reading)
+    if reading.sample_rate is None:
+        raise ValueError("an array has no sample rate; pass sample_rate")
+    return from_array("array", source, reading, reading.sample_rate)
+
+
+def _limits(recording: Recording, reading: Reading) -> tuple[int, int]:
+    first, end = (round(edge * recording.sample_rate) for edge in reading.span(recording))
+    if first >= end:
+        raise ValueError(f"{recording.name} has no samples there; pass a longer stretch")
+    return first, end
+
+
+def _whole(recording: Recording, first: int, end: int) -> Samples:
+    values, remedy = (end - first) * recording.n_channels, "pass --start and --end round one sweep"
+    limits.check(recording.name, values, _MOST_SWEPT_VALUES, "values", remedy)
+    return _finite(recording, first, end)
+
+
+def _finite(recording: Recording, first: int, end: int) -> Samples:
+    samples = recording.read(first, end)
+    if not (sound := np.isfinite(samples).all(0)).all():
+        raise ValueError(
+            f"{recording.name} holds NaN or infinity at "
+            f"{(first + sound.argmin()) / recording.sample_rate:g} s; pass a stretch without it"
+        )
+    return samples

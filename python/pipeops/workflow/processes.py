@@ -1,0 +1,34 @@
+"""The device and the other processes of a training run, through Hugging Face Accelerate."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+
+class _Alone:
+    is_main_process, num_processes, device = True, 1, "cpu"
+
+    def wait_for_everyone(self) -> None:
+        pass
+
+
+@contextmanager
+def accelerated(is_network: bool, device: str | None, mixed_precision: str | None) -> Iterator[Any]:
+    # A pipeline needs Accelerate only to agree on which process saves it.
+    if not is_network and "WORLD_SIZE" not in os.environ:
+        yield _Alone()
+        return
+    from accelerate import Accelerator
+    from accelerate.state import AcceleratorState, is_initialized
+
+    ours = not is_initialized()
+    try:
+        on_cpu = device == "cpu" or not torch.cuda.is_available()
+        yield Accelerator(cpu=on_cpu, mixed_precision=mixed_precision)
+    finally:
+        # Accelerate's state is global, and would refuse a later run with other settings.
+        if ours:
+            AcceleratorState._reset_state(reset_partial_state=True)
