@@ -49,7 +49,7 @@ def _mobilenet(n_channels: int) -> nn.Module:
 
     network = timm.create_model("mobilenetv3_small_100", in_chans=n_channels, num_classes=0)
     network.conv_head = nn.Conv2d(576, _IMAGE_FEATURES, 1)
-    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network.to(memory_format=torch.channels_last)
 
 
 class _MambaBlock(nn.Module):
@@ -117,7 +117,7 @@ class CnnMamba(Network):
                 "whiten": True,
                 "frame": 32,
                 "width": 32,
-                "scale": 10.0,
+                "cosine_scale": 10.0,
                 "margin": 0.2,
             },
         ),
@@ -141,7 +141,7 @@ class CnnMamba(Network):
         frame: int = 1,
         width: int = 64,
         depth: int = 2,
-        scale: float = 30.0,
+        cosine_scale: float = 30.0,
         margin: float = 0.35,
     ):
         super().__init__(n_channels, n_classes, sample_rate, n_times)
@@ -162,7 +162,7 @@ class CnnMamba(Network):
         self.mamba = _TimeEncoder(n_channels, frame, width, depth) if mamba else None
         joined = _IMAGE_FEATURES * cnn + width * mamba
         self.head = (
-            CosFace(joined, n_classes, scale, margin)
+            CosFace(joined, n_classes, cosine_scale, margin)
             if _checks.flag("cosface", cosface)
             else nn.Linear(joined, n_classes)
         )

@@ -57,7 +57,7 @@ class _FrozenResNet(nn.Module):
 
         super().__init__()
         self.resnet = timm.create_model(_RESNET, num_classes=0, zero_init_last=False)
-        self.resnet.requires_grad_(False).eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.resnet.requires_grad_(False).eval().to(memory_format=torch.channels_last)
         self.standardise = nn.BatchNorm1d(_LOCAL, affine=False)
 
     def fetch_weights(self) -> None:

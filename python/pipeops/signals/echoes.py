@@ -10,6 +10,8 @@ from pipeops.signals._arrays import Signal, one_signal
 
 _OVER_THE_NOISE = 6  # times the envelope's median, which noise passes once in 10^10 samples
 _OVER_THE_SKIRTS = 1.5
+# The noise is measured locally, since deconvolution leaves less of it toward the end.
+_NOISE_SECONDS = 0.05
 
 
 class Echo(NamedTuple):
@@ -45,7 +47,8 @@ def find_echoes(
     speed = _checks.positive("speed", speed)
     threshold = _checks.between("threshold", threshold, 0, 1)
     farthest = np.inf if max_distance is None else _checks.positive("max_distance", max_distance)
-    envelope, noise = _envelope(one_signal("response", response))
+    envelope = _envelope(one_signal("response", response))
+    noise = _running_median(envelope, _NOISE_SECONDS * rate)
     peaks = find_peaks(envelope, height=_OVER_THE_NOISE * noise)[0]
     if not len(peaks):
         raise ValueError(
@@ -67,14 +70,21 @@ def find_echoes(
     ]
 
 
-def _envelope(response: Signal) -> tuple[Signal, float]:
-    """With a zero at each end, so that a pulse can peak at the first sample; and its median."""
+def _envelope(response: Signal) -> Signal:
+    """With a zero at each end, so that a pulse can peak at the first sample."""
     from scipy import fft
     from scipy.signal import hilbert
 
     size = fft.next_fast_len(2 * len(response))
     envelope = np.abs(hilbert(response - np.median(response), size))[: len(response)]
-    return np.pad(envelope, 1), float(np.median(envelope))
+    return np.pad(envelope, 1)
+
+
+def _running_median(values: Signal, span: float) -> Signal:
+    count = max(int(len(values) / max(span, 256)), 1)
+    blocks = values[: len(values) // count * count].reshape(count, -1)
+    middles = (np.arange(count) + 0.5) * blocks.shape[1]
+    return np.interp(np.arange(len(values)), middles, np.median(blocks, 1))
 
 
 def _not_ripples(envelope: Signal, peaks: NDArray[np.intp]) -> NDArray[np.intp]:

@@ -33,8 +33,7 @@ def impulse_response(recording: ArrayLike, sweep: ArrayLike, *, lead: int = 0) -
     from scipy import fft
 
     played = one_signal("sweep", sweep)
-    heard = np.atleast_1d(np.asarray(recording))
-    heard = one_signal("recording", heard.ravel()).reshape(heard.shape)
+    heard = one_signal("recording", np.ravel(recording)).reshape(np.shape(recording) or 1)
     length = heard.shape[-1]
     if played.min() == played.max():
         raise ValueError("the sweep is silent; pass the signal that was played")

@@ -79,6 +79,6 @@ def simulate(
                 manifest.writerow([path, label])
         if hasattr(simulator, "probe"):
             pair = simulator.probe(np.random.default_rng(seed), rate)
-            for stem, signal in zip(("sweep", "swept"), pair, strict=True):
-                soundfile.write(folder / f"{stem}.wav", signal, rate, "PCM_24")
+            for stem, signal in zip(("sweep", "echoes"), pair, strict=True):
+                soundfile.write(folder / f"simulated-{stem}.wav", signal, rate, "PCM_24")
     return Path(out) / "manifest.csv"

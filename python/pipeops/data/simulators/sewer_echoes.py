@@ -4,6 +4,7 @@ Every recording has its own water level, air temperature, latency and reflector 
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pipeops.data.simulators.sounds import Signal, Sounds, gain
 from pipeops.signals import sweep
@@ -11,6 +12,8 @@ from pipeops.signals import sweep
 DEFAULTS = {"recordings": 60, "seconds": 0.1, "sample_rate": 44_100, "n_channels": 1}
 SECONDS, RATES = (0.1, 10), (16_000, 192_000)
 LENGTH, _DIAMETER = 14.4, 150
+# Of the loudspeaker and the pipe's mouth, in hertz.
+_RESONANCES = (280, 720, 1330, 1810, 2200, 2760, 3190, 3840, 4230, 4790, 5180, 5770)
 # Each reflector's distance in metres, and a blockage's height in millimetres; 0 is a lateral.
 STATES: dict[str, dict[float, int]] = {
     "clean": {},
@@ -25,7 +28,7 @@ STATES: dict[str, dict[float, int]] = {
 }
 
 
-def _transfer(state: str, sounds: Sounds, scatter: float) -> Signal:
+def _transfer(state: str, sounds: Sounds, scatter: float) -> NDArray[np.complex128]:
     """The direct sound and each first reflection, by frequency."""
     hertz = sounds.hertz
     speed, water = (
@@ -47,7 +50,7 @@ def _transfer(state: str, sounds: Sounds, scatter: float) -> Signal:
             passing * returned * gain(-loss * path) * np.exp(-2j * np.pi * hertz * path / speed)
         )
         passing *= 1 - returned**2
-    return total * np.exp(-2j * np.pi * hertz * sounds.between(0.002, 0.006))  # type: ignore[return-value]
+    return total * np.exp(-2j * np.pi * hertz * sounds.between(0.002, 0.006))
 
 
 def record(
@@ -56,9 +59,10 @@ def record(
     """``(channels, samples)``, from 100 Hz to 6 kHz."""
     sounds = Sounds(random, samples, rate)
     band = 1 / np.hypot(1, (sounds.hertz / 6000) ** 8) / np.hypot(1, (100 / sounds.hertz) ** 2)
-    response = np.fft.irfft(_transfer(state, sounds, 1) * band, samples)
-    response *= gain(sounds.between(-8, -6)) / np.abs(response).max()
-    return response + gain(sounds.between(-76, -72)) * random.standard_normal((channels, samples))
+    rig = sum(sounds.resonance(hertz, hertz / 120) for hertz in _RESONANCES)
+    response = np.fft.irfft(_transfer(state, sounds, 1) * band * rig, samples)
+    response *= gain(sounds.between(-0.05, 0.05)) * rate / 24_000
+    return response + gain(sounds.between(-81, -80)) * random.standard_normal((channels, samples))
 
 
 def probe(random: np.random.Generator, rate: int) -> tuple[Signal, Signal]:

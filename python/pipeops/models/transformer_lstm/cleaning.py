@@ -77,12 +77,12 @@ class GasCleaner(Cleaner):
             smoothing_window // 2
         ]
         self.reach = 2 * (LONGEST_GAP + 1) + _AROUND_AN_OUTLIER // 2 + smoothing_window // 2
-        self.methane = Standardiser(1, deviation=np.inf)
-        self.register_buffer("monthly", torch.full((13,), np.nan))
+        self.methane = Standardiser(1)
+        self.register_buffer("monthly", torch.zeros(13))
 
     def fit(self, logs: Iterable[tuple[Samples, int | None]]) -> None:
-        self.methane = Standardiser(1)
-        temperatures, months = [np.empty(0)], [np.empty(0)]
+        temperatures: list[Samples] = [np.empty(0, np.float32)]
+        months: list[NDArray[np.int64]] = [np.empty(0, np.int64)]
         for samples, start in logs:
             if "methane" in self.roles:
                 methane = samples[self.roles["methane"]]
@@ -123,7 +123,7 @@ class GasCleaner(Cleaner):
         changes["missing values interpolated"] = int((missing & ~np.isnan(log)).sum())
         if "alarm" in self.roles:
             alarm = log[self.roles["alarm"]]
-            np.round(alarm, out=alarm, where=missing[self.roles["alarm"]])
+            np.rint(alarm, out=alarm, where=missing[self.roles["alarm"]])
         if "neighbour" in self.roles:
             methane, alarm, other = (
                 log[self.roles[role]] for role in ("methane", "alarm", "neighbour")

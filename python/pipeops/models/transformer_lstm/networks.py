@@ -40,6 +40,12 @@ class _Transformer(nn.Module):
         return self.layers(steps + self.positions)
 
 
+def _last_state(layer: nn.RNNBase, steps: Tensor) -> Tensor:
+    # Many CPUs have no LSTM in half precision.
+    with torch.autocast(steps.device.type, enabled=False):
+        return layer(steps.to(layer.weight_ih_l0))[0][:, -1]
+
+
 class _TransformerLstm(Network):
     """docs/tlpn.md describes each option."""
 
@@ -84,7 +90,6 @@ class _TransformerLstm(Network):
         width: int = 64,
         depth: int = 2,
         dropout: float = 0.1,
-        channel_dropout: float = 0.0,
         clock: bool = True,
         methane: str | int | None = None,
         temperature: str | int | None = None,
@@ -108,7 +113,6 @@ class _TransformerLstm(Network):
             raise ValueError(f"width is {width}, but four heads share it; pass a multiple of 4")
         _checks.integer("depth", depth, most=64)
         _checks.between("dropout", dropout, 0, 0.99)
-        self.channel_dropout = _checks.between("channel_dropout", channel_dropout, 0, 0.99)
         self.needs_clock = _checks.flag("clock", clock)
         wanted = {
             "methane": methane,
@@ -158,11 +162,6 @@ class _TransformerLstm(Network):
             each.clamp(-_MOST_DEVIATIONS, _MOST_DEVIATIONS).to(dtype)
             for each in (self.readings(x), self.summaries(self.statistics(x)))
         )
-        if self.training and self.channel_dropout:
-            kept = (
-                nn.functional.dropout(torch.ones_like(readings[..., :1]), self.channel_dropout) > 0
-            )
-            readings, summaries = readings * kept, summaries * kept
         parts = [readings.mT, summaries.flatten(1)[:, None].expand(-1, self.n_times, -1)]
         if self.needs_clock:
             if (
@@ -171,8 +170,8 @@ class _TransformerLstm(Network):
                 or start.shape != x.shape[:1]
             ):
                 raise ValueError(
-                    "this model reads the hour and weekday, so each window needs its start as int64 "
-                    "seconds since 1970; use logs with timestamps, or train with clock=false"
+                    "this model reads the hour and weekday, so each window needs its start as "
+                    "int64 seconds since 1970; use logs with timestamps, or train with clock=false"
                 )
             parts.append(time_encodings(start, self.n_times, self.sample_rate).to(readings))
         return torch.cat(parts, 2)
@@ -183,8 +182,8 @@ class _TransformerLstm(Network):
         if self.recurrent is None:
             return attended.mean(1)
         if self.fusion is None:
-            return self.recurrent(attended)[0][:, -1]
-        return self.fusion(attended.mean(1), self.recurrent(steps)[0][:, -1])
+            return _last_state(self.recurrent, attended)
+        return self.fusion(attended.mean(1), _last_state(self.recurrent, steps))
 
     def classify(self, features: Tensor) -> Tensor:
         return self.head(features)

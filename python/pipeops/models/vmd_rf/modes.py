@@ -1,4 +1,4 @@
-"""From waveforms to their modes' entropies. Saved pipelines name these classes: do not move them."""
+"""From waveforms to entropies. Saved pipelines name these classes: do not move them."""
 
 from enum import IntEnum
 from typing import Any, Self

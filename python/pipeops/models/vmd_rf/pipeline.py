@@ -27,8 +27,8 @@ class VmdRf(PipelineModel):
             options={
                 "onset": False,
                 "cutoff": None,
-                "max_iter": 20,
-                "threshold": 0.1,
+                "max_iter": 100,
+                "selection": "all",
                 "keep_level": True,
             },
         ),

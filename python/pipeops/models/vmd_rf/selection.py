@@ -67,9 +67,7 @@ class SelectModes(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if self.method == "kl":
             apart = table[..., Column.DIVERGENCE].mean(0)
             if np.isnan(apart).any():
-                raise ValueError(
-                    "the table has no divergences; give ModeLevels with_divergence=True"
-                )
+                raise ValueError("X has no divergences; give ModeLevels with_divergence=True")
             self.modes_ = np.argsort(apart)[: _checks.integer("n_kept", self.n_kept, _FEWEST)]
         else:
             self.modes_ = np.array(self._by_gain(table[..., Column.LEVEL], np.asarray(y)))
@@ -80,7 +78,7 @@ class SelectModes(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if len(chosen) >= _FEWEST:
             return chosen
         _log.warning(
-            "%d mode(s) gained over %g bits, so the best %d were kept; a lower threshold keeps more",
+            "%d mode(s) gained over %g bits, so the best %d were kept; lower threshold for more",
             *(len(chosen), self.threshold, _FEWEST),
         )
         gains = np.array([information_gain(column, labels)[0] for column in levels.T])

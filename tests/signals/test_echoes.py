@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.signal import hilbert
+
+from pipeops import signals
+
+RATE = 44_100
+SWEEP = signals.sweep(seconds=0.2)
+
+
+def heard(reflections, latency=0, played=SWEEP, noise=0.003):
+    """The sweep, and copies of it that are a whole number of samples late."""
+    x = np.random.default_rng(0).normal(0, noise, len(played) + 5000)
+    for delay, strength in {0: 1, **reflections}.items():
+        x[latency + delay : latency + delay + len(played)] += strength * played
+    return x
+
+
+def test_the_sweep_rises_evenly():
+    hertz = np.diff(np.unwrap(np.angle(hilbert(signals.sweep())))) * RATE / (2 * np.pi)
+    assert hertz[[4410, 22_050, 39_690]] == pytest.approx([690, 3050, 5410], rel=0.01)
+    with pytest.raises(ValueError, match=r"6000.*4000"):
+        signals.sweep(sample_rate=8000)
+
+
+def test_deconvolution_recovers_a_response_within_the_band():
+    time = np.arange(600) - 300
+    response = np.exp(-((time / 15) ** 2)) * np.cos(2 * np.pi * 3000 * time / RATE)
+    recording = np.convolve(SWEEP, response)
+    found = signals.impulse_response([recording, 5 - 2 * recording], SWEEP, lead=10)
+    assert found[:, 10:610] == pytest.approx(np.array([response, -2 * response]), abs=0.01)
+
+
+@given(st.sets(st.integers(1, 40), max_size=4), st.integers(0, 500), st.sampled_from([0, 64]))
+def test_echoes_lie_at_half_their_path(slots, latency, lead):
+    reflections = {100 * slot: (-1) ** slot * (0.1 + slot / 100) for slot in sorted(slots)}
+    response = signals.impulse_response(heard(reflections, latency), SWEEP, lead=lead)
+    echoes = signals.find_echoes(response, RATE)
+    metres = [170 * delay / RATE for delay in reflections]
+    assert [echo.distance for echo in echoes] == pytest.approx(metres, abs=0.02)
+    if lead:
+        strengths = np.abs(list(reflections.values()))
+        assert [echo.strength for echo in echoes] == pytest.approx(strengths, abs=0.035)
+
+
+@pytest.mark.parametrize("band", [(100, 6000), (200, 1000), (2000, 3000), (20, 20_000)])
+def test_a_pulses_ripples_and_noise_are_not_echoes(band):
+    played = signals.sweep(*band, 0.3)
+    response = signals.impulse_response(heard({3000: 0.3}, 200, played, 0.2), played, lead=64)
+    echoes = signals.find_echoes(response, RATE, speed=441, threshold=0.01)
+    assert [echo.distance for echo in echoes] == pytest.approx([15], abs=0.03)
+
+
+def test_an_echo_may_be_louder_than_the_direct_sound():
+    response = signals.impulse_response(heard({1000: 1.5, 4000: 0.5}), SWEEP, lead=64)
+    (echo,) = signals.find_echoes(response, RATE, max_distance=10)
+    assert (echo.delay, echo.decibels) == pytest.approx((1000 / RATE, 3.52), rel=0.01)
+
+
+def test_refusals():
+    with pytest.raises(ValueError, match="swapped"):
+        signals.impulse_response(SWEEP, heard({}))
+    with pytest.raises(ValueError, match="silent"):
+        signals.impulse_response(SWEEP, np.zeros(100))
+    noise = np.random.default_rng(0).normal(size=60_000)
+    for recording in (noise, noise[:10_000], 0 * noise):
+        with pytest.raises(ValueError, match="no pulse"):
+            signals.find_echoes(signals.impulse_response(recording, SWEEP), RATE)
