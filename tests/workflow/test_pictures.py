@@ -32,7 +32,7 @@ def test_a_scalogram_puts_tones_at_their_time_frequency_and_level(tmp_path):
 
 def test_a_long_recording_drawn_in_stretches_has_no_seams(monkeypatch):
     whole = drawn(pipeops.plot_scalogram(HUM_THEN_WHINE, sample_rate=RATE, low=40))[2]
-    monkeypatch.setattr("pipeops.workflow.pictures._STRETCH", 1000)
+    monkeypatch.setattr("pipeops.workflow.pictures.power._STRETCH", 1000)
     assert (
         np.abs(
             drawn(pipeops.plot_scalogram(HUM_THEN_WHINE, sample_rate=RATE, low=40))[2] - whole

@@ -1,19 +1,14 @@
 """What every recording offers, whatever its format: samples, read a stretch at a time."""
 
 import hashlib
-import logging
 import os
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from functools import cached_property
-from pathlib import Path
 from types import MappingProxyType
 from typing import Any, TypeAlias
 
 import numpy as np
-import soundfile
 import torch
 from numpy.typing import ArrayLike, NDArray
 
@@ -26,12 +21,9 @@ from pipeops.ops import _checks
 PathLike: TypeAlias = str | os.PathLike[str]
 Samples: TypeAlias = NDArray[np.float32]
 
-SUFFIXES = (".wav", ".flac")
 BLOCK_VALUES = 1 << 21
 # Below this share of a model's rate, too much of the band that it learnt from is missing.
 _LEAST_RATE = 0.9
-
-_log = logging.getLogger("pipeops")
 
 
 class Recording(ABC):
@@ -132,48 +124,6 @@ class Recording(ABC):
                 "a pattern such as '*_DE_time'"
             )
         return Picked(self, [own.index(folded(name)) for name in wanted])
-
-
-class SoundFile(Recording):
-    """A WAV or FLAC file, with full scale at 1."""
-
-    def __init__(self, path: PathLike, sample_rate: float | None = None):
-        self.name = str(path)
-        with self._opened() as file:
-            rate = (
-                file.samplerate
-                if sample_rate is None
-                else _checks.positive("sample_rate", sample_rate)
-            )
-            super().__init__(self.name, rate, file.channels, file.frames)
-            self.format = f"{file.format}, {file.subtype_info}"
-            if file.frames >= 2**62:
-                raise ValueError(
-                    f"{self.name} has no length in its header; encode it again, to a file"
-                )
-            if re.search(r"^data *: \d+ \(should be", file.extra_info, re.MULTILINE):
-                _log.warning(
-                    "%s is shorter than its header says; reading %g s", self.name, self.seconds
-                )
-
-    @contextmanager
-    def _opened(self) -> Iterator[Any]:
-        if not Path(self.name).is_file():
-            raise FileNotFoundError(f"{self.name} is not a file; check the path")
-        try:
-            with soundfile.SoundFile(os.fsencode(self.name)) as file:
-                yield file
-        except (soundfile.SoundFileError, TypeError) as error:
-            cause = getattr(error, "error_string", error)
-            raise ValueError(f"{self.name} cannot be read as WAV or FLAC: {cause}") from None
-
-    def read(self, start: int, stop: int) -> Samples:
-        with self._opened() as file:
-            file.seek(start)
-            samples = file.read(stop - start, dtype="float32", always_2d=True)
-        if len(samples) < stop - start:
-            raise ValueError(f"{self.name} ends before its header says; it is cut short or damaged")
-        return samples.T
 
 
 class InMemory(Recording):

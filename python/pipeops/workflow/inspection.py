@@ -31,16 +31,7 @@ def info(path: PathLike | None = None, **reading: Any) -> dict[str, Any]:
             "models": models.names(),
         }
     if Path(path).is_dir():
-        model = load(path)
-        return {
-            "model": model.config.model,
-            "labels": model.labels,
-            "sample_rate": model.config.sample_rate,
-            "n_channels": model.config.n_channels,
-            "window": model.window,
-            "parameters": sum(each.numel() for each in model.network.parameters()),
-            "options": model.config.options,
-        }
+        return load(path).describe()
     return _recording_info(path, Reading(**reading))
 
 

@@ -1,0 +1,133 @@
+"""The part of a recording that a picture shows, and what all pictures share."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pipeops.data.readers import Reading, from_array, open_recording
+from pipeops.data.recordings import PathLike, Recording, Samples
+from pipeops.ops import _checks
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+COLUMNS = 1200
+FEWEST_SAMPLES = 32
+
+
+class Excerpt:
+    def __init__(self, recording: Recording, start: float, end: float, channels: Sequence[int]):
+        self.recording, self.rate, self.channels = recording, recording.sample_rate, list(channels)
+        self.first = round(start * self.rate)
+        self.length = min(round(end * self.rate), recording.samples) - self.first
+        self.seconds = (self.first / self.rate, (self.first + self.length) / self.rate)
+
+    @classmethod
+    def of(cls, source: PathLike | ArrayLike, channel: int | None, reading: Reading) -> "Excerpt":
+        if isinstance(source, (str, os.PathLike)):
+            recording = open_recording(source, reading)
+        else:
+            recording = from_array("array", source, reading, 1.0)
+        count = recording.n_channels
+        only = None if channel is None else _checks.integer("channel", channel, most=count) - 1
+        excerpt = cls(recording, *reading.span(recording), range(count) if only is None else [only])
+        if excerpt.length < FEWEST_SAMPLES:
+            raise ValueError(
+                f"{recording.name} has {excerpt.length} samples from {excerpt.seconds[0]:g} to "
+                f"{excerpt.seconds[1]:g} s, but a picture needs {FEWEST_SAMPLES}; "
+                "pass a longer stretch"
+            )
+        return excerpt
+
+    def read(self, start: int, stop: int) -> Samples:
+        return self.recording.read(self.first + start, self.first + stop)[self.channels]
+
+    def refuse_missing(self, samples: Samples, start: int) -> None:
+        if not (finite := np.isfinite(samples).all(0)).all():
+            raise ValueError(
+                f"{self.recording.name} holds NaN or infinity at "
+                f"{(self.first + start + finite.argmin()) / self.rate:g} s; "
+                "draw a stretch without it"
+            )
+
+    def titles(self) -> list[str]:
+        """A title for each channel, which is empty for a recording's one nameless channel."""
+        names = [self.recording.channels[index] for index in self.channels]
+        if self.recording.n_channels == 1 and not self.recording.names:
+            return [""]
+        return [f"Channel {name}" if name.isdecimal() else drawable(name) for name in names]
+
+    def figure(self, what: str, height: float) -> "Figure":
+        from matplotlib.figure import Figure
+
+        figure = Figure(figsize=(11, height), dpi=120, layout="constrained")
+        name = drawable(Path(self.recording.name).name, 80)
+        figure.suptitle(f"{what} of {name}", parse_math=False)
+        return figure
+
+    def label_time(self, panel: Any) -> None:
+        """Seconds, or a log's clock time."""
+        from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+
+        clock = self.recording.clock
+        if clock is None:
+            panel.set_xlabel("Time (s)")
+            return
+        origin = clock.origin.replace(tzinfo=None)
+        zero = date2num(origin)
+        first, last = (clock.at(edge).replace(tzinfo=None) for edge in self.seconds)
+        locator = AutoDateLocator(minticks=3)
+        locator.create_dummy_axis()
+        days = np.asarray(locator.tick_values(first, last))
+        days = days[(date2num(first) <= days) & (days <= date2num(last))]
+        panel.set_xticks((days - zero) * 86400, ConciseDateFormatter(locator).format_ticks(days))
+        panel.set_xlabel(f"Clock time, from {clock.text(self.seconds[0]).replace('T', ' ')}")
+
+
+def bridged(samples: Samples) -> Samples:
+    """With straight lines across whatever is missing."""
+    samples = samples.copy()
+    for row in samples:
+        if not (known := np.isfinite(row)).all():
+            places = np.flatnonzero(known)
+            row[~known] = (
+                np.interp(np.flatnonzero(~known), places, row[places]) if known.any() else 0
+            )
+    return samples
+
+
+def outline(x: Any, y: Any) -> tuple[Any, Any]:
+    """Few enough points to draw quickly, keeping each run's lowest and highest."""
+    if len(y) <= 4 * COLUMNS:
+        return x, y
+    starts = np.linspace(0, len(y), 2 * COLUMNS, endpoint=False, dtype=int)
+    ends = np.minimum.reduceat(y, starts), np.maximum.reduceat(y, starts)
+    return x[starts].repeat(2), np.stack(ends, 1).ravel()
+
+
+def drawable(text: str, most: int = 40) -> str:
+    """Short enough to leave room for the picture, and with nothing that a font or SVG refuses."""
+    text = "".join(letter if letter.isprintable() else "\ufffd" for letter in text)
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def check_target(out: PathLike | None) -> None:
+    if out is not None:
+        endings = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
+        _checks.choice("the picture's ending", Path(out).suffix.lower(), endings)
+        if not Path(out).parent.is_dir():
+            raise FileNotFoundError(f"{Path(out).parent} is not a folder; make it first")
+
+
+def saved(figure: "Figure", out: PathLike | None) -> "Figure":
+    if out is not None:
+        with warnings.catch_warnings():
+            # A name in a script that the font lacks would warn once for each letter.
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            figure.savefig(out)
+    return figure

@@ -1,0 +1,101 @@
+"""The scalogram picture."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pipeops.data.readers import Reading
+from pipeops.data.recordings import PathLike
+from pipeops.ops import _checks
+from pipeops.workflow.pictures.excerpt import Excerpt, check_target, saved
+from pipeops.workflow.pictures.power import Power, band, measure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_ROWS, _RANGE_DB = 192, 80
+_MOST_CHANNELS = 16
+
+
+def plot_scalogram(
+    source: PathLike | ArrayLike,
+    out: PathLike | None = None,
+    *,
+    low: float | None = None,
+    high: float | None = None,
+    omega0: float = 6.0,
+    channel: int | None = None,
+    **reading: Any,
+) -> "Figure":
+    """Draws each channel's scalogram from ``low`` to ``high`` hertz, saving it to ``out``.
+
+    ``channel`` picks one, counting from 1. ``reading`` holds ``start`` and ``end`` in seconds,
+    ``sample_rate`` and the other options in docs/files.md.
+    """
+    check_target(out)
+    excerpt = Excerpt.of(source, channel, Reading(**reading))
+    count = len(excerpt.channels)
+    if count > _MOST_CHANNELS:
+        raise ValueError(
+            f"{count} channels do not fit in a picture of at most {_MOST_CHANNELS}; pass a channel"
+        )
+    frequencies, omega0 = band(excerpt, low, high, _ROWS), _checks.positive("omega0", omega0)
+    power = measure(excerpt, frequencies, omega0, allow_missing=excerpt.recording.is_log)
+    figure = excerpt.figure("Scalogram", 2 + 2.5 * count)
+    draw_channels(figure.subplots(count, sharex=True, squeeze=False)[:, 0], excerpt, power)
+    return saved(figure, out)
+
+
+def colour_limits(decibels: Any) -> tuple[float, float]:
+    known = decibels[np.isfinite(decibels)]
+    top = float(known.max()) if known.size else 0.0
+    floor = float(np.percentile(known, 1)) if known.size else top
+    return min(max(floor, top - _RANGE_DB), top - 10), top
+
+
+def draw_image(panel: Any, power: Power, image: Any, limits: tuple[float, float]) -> Any:
+    from matplotlib.ticker import EngFormatter, NullFormatter
+
+    low, high, rows = power.frequencies[0], power.frequencies[-1], len(power.frequencies)
+    half_row = (high / low) ** (0.5 / (rows - 1))
+    hertz = np.geomspace(low / half_row, high * half_row, rows + 1)
+    mesh = panel.pcolormesh(power.edges, hertz, image, clim=limits, cmap="magma", rasterized=True)
+    panel.set(yscale="log", facecolor="0.8")
+    panel.yaxis.set_major_formatter(EngFormatter())
+    panel.yaxis.set_minor_formatter(EngFormatter() if high < 5 * low else NullFormatter())
+    return mesh
+
+
+def draw_channels(panels: Sequence[Any], excerpt: Excerpt, power: Power) -> None:
+    decibels, scale = power.decibels, "a tone of amplitude 1 is 0"
+    # A log's sensors have units of their own, and their readings say more than their spectra.
+    if excerpt.recording.is_log:
+        decibels = decibels - np.fmax.reduce(decibels, (1, 2), keepdims=True).clip(-250)
+        scale = "each channel's peak is 0"
+    limits = colour_limits(decibels)
+    for number, (panel, title) in enumerate(zip(panels, excerpt.titles(), strict=True)):
+        mesh = draw_image(panel, power, decibels[number], limits)
+        panel.set_ylabel("Frequency (Hz)" if len(panels) < 5 else "Hz")
+        panel.set_title(title, loc="left", fontsize="medium", parse_math=False)
+        if excerpt.recording.is_log:
+            _draw_readings(panel.twinx(), power, number)
+    excerpt.label_time(panels[-1])
+    panels[-1].set_xlim(power.edges[0], power.edges[-1])
+    panels[0].figure.colorbar(
+        mesh,
+        ax=list(panels),
+        label=f"Power (dB; {scale})",
+        aspect=20 * len(panels) ** 0.5,
+        pad=0.02,
+    )
+
+
+def _draw_readings(panel: Any, power: Power, number: int) -> None:
+    from matplotlib.patheffects import withStroke
+
+    readings = np.stack([power.lowest[number], power.highest[number]], 1).ravel()
+    seconds = (power.edges[:-1] + power.edges[1:]).repeat(2) / 2
+    edge = [withStroke(linewidth=1.6, foreground="black")]
+    panel.plot(seconds, readings, "#7fe9ff", linewidth=0.7, path_effects=edge)
