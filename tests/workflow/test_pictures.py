@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 
 import pipeops
+from pipeops.data.recordings import InMemory
+from pipeops.workflow.pictures import plot_events, power
+from pipeops.workflow.pictures.excerpt import Excerpt
 from support.recordings import RATE, tone, write
 
 HUM_THEN_WHINE = np.concatenate([tone("hum", 0, 3), tone("whine", 0, 3)], 1)
@@ -61,3 +64,65 @@ def test_modes_are_labelled_with_their_frequencies():
 def test_refusals(plot, changes, message):
     with pytest.raises(ValueError, match=message):
         getattr(pipeops, plot)(**{"source": HUM_THEN_WHINE, "sample_rate": RATE, **changes})
+
+
+def test_columns_of_several_cells_are_read_in_bounded_pieces(monkeypatch):
+    recording, longest = InMemory("a", np.tile(HUM_THEN_WHINE, 4), RATE), []
+    excerpt, frequencies = Excerpt(recording, 0, 24, [0]), np.array([100.0, 600.0])
+    whole = power.measure(excerpt, frequencies, 6, False)
+    monkeypatch.setattr(power, "_LONGEST_CELL", 10)
+    monkeypatch.setattr(power, "_STRETCH", 1000)
+    read = recording.read
+    recording.read = lambda start, stop: longest.append(stop - start) or read(start, stop)
+    pieces = power.measure(excerpt, frequencies, 6, False)
+    assert max(longest) < 1300
+    np.testing.assert_allclose(pieces.decibels, whole.decibels, atol=0.1)
+    np.testing.assert_array_equal(pieces.highest, read(0, 48000).reshape(1, 1200, 40).max(2))
+
+
+def test_a_burst_in_the_last_samples_is_drawn():
+    samples = np.zeros(120_050)
+    samples[-30:] = np.sin(np.arange(30))
+    decibels = drawn(pipeops.plot_scalogram(samples, low=0.1))[2]
+    assert decibels[:, -1].max() > -6 > decibels[:, :-1].max() + 50
+
+
+def test_a_wavelet_too_long_for_memory_is_refused():
+    with pytest.raises(ValueError, match=r"pass a low of 1\.2"):
+        pipeops.plot_scalogram(HUM_THEN_WHINE, sample_rate=1e6, low=0.01)
+
+
+def test_a_log_is_drawn_on_its_clock_with_its_gap_left_empty(tmp_path):
+    minutes = [m for m in range(240) if not 60 <= m < 120 and m != 7]
+    rows = (f"2024-03-14 {10 + m // 60}:{m % 60:02},{m % 5},{m % 3}\n" for m in minutes)
+    (tmp_path / "log.csv").write_text("time,flow,$level_{$\n" + "".join(rows))
+    figure = pipeops.plot_scalogram(tmp_path / "log.csv", tmp_path / "a.svg", channels="2")
+    mesh, panel = figure.axes[0].collections[0], figure.axes[0]
+    assert np.flatnonzero(mesh.get_array().mask.any(0)).tolist() == list(range(60, 120))
+    ticks = {each.get_text(): each.get_position()[0] for each in panel.get_xticklabels()}
+    assert ticks["12:00"] == pytest.approx(7200, abs=0.01)
+    assert panel.get_title("left") == "$level_{$"
+    with pytest.raises(ValueError, match="NaN or infinity at 3600 s"):
+        pipeops.plot_vmd(tmp_path / "log.csv", n_modes=2)
+
+
+def test_events_lie_in_their_lanes_over_the_scalogram(tmp_path):
+    samples = HUM_THEN_WHINE.copy()
+    samples[:, 5 * RATE :] = np.nan
+    keys = ("start", "end", "label", "confidence", "flag")
+    rows = [
+        (1, 3, "hum", 0.5, None),
+        (3, 5, "$w_{$", 1.0, "level"),
+        (5, 6, None, None, "not-finite"),
+    ]
+    events = [dict(zip(keys, row, strict=True)) for row in rows]
+    recording = InMemory("a", samples, RATE)
+    figure = plot_events(recording, events, tmp_path / "a.png", labels=["$w_{$", "other", "hum"])
+    strip, panel = figure.axes[:2]
+    titles = [each.get_text() for each in strip.get_yticklabels()]
+    assert titles == ["$w_{$", "hum", "no class (not-finite)"]
+    boxes = [bars.get_paths()[0].get_extents() for bars in strip.collections]
+    found = [(box.x0, box.x1, box.height / 0.9) for box in boxes]
+    np.testing.assert_allclose(found, [(3, 5, 1), (1, 3, 0.5), (5, 6, 1)])
+    assert [bool(bars.get_hatch()) for bars in strip.collections] == [True, False, False]
+    assert panel.get_xlim() == pytest.approx((1, 6), abs=0.01)

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from pipeops.data.readers import Reading, from_array, open_recording
 from pipeops.data.recordings import PathLike, Recording, Samples
 from pipeops.ops import _checks
+from pipeops.signals.gaps import fill_gaps
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -45,7 +46,8 @@ class Excerpt:
         return excerpt
 
     def read(self, start: int, stop: int) -> Samples:
-        return self.recording.read(self.first + start, self.first + stop)[self.channels]
+        samples = self.recording.read(self.first + start, self.first + stop)[self.channels]
+        return fill_gaps(samples) if self.recording.is_log else samples
 
     def refuse_missing(self, samples: Samples, start: int) -> None:
         if not (finite := np.isfinite(samples).all(0)).all():
@@ -65,7 +67,8 @@ class Excerpt:
     def figure(self, what: str, height: float) -> "Figure":
         from matplotlib.figure import Figure
 
-        figure = Figure(figsize=(11, height), dpi=120, layout="constrained")
+        # More pixels than columns, or a burst in one column could go undrawn.
+        figure = Figure(figsize=(11, height), dpi=160, layout="constrained")
         name = drawable(Path(self.recording.name).name, 80)
         figure.suptitle(f"{what} of {name}", parse_math=False)
         return figure
@@ -87,18 +90,6 @@ class Excerpt:
         days = days[(date2num(first) <= days) & (days <= date2num(last))]
         panel.set_xticks((days - zero) * 86400, ConciseDateFormatter(locator).format_ticks(days))
         panel.set_xlabel(f"Clock time, from {clock.text(self.seconds[0]).replace('T', ' ')}")
-
-
-def bridged(samples: Samples) -> Samples:
-    """With straight lines across whatever is missing."""
-    samples = samples.copy()
-    for row in samples:
-        if not (known := np.isfinite(row)).all():
-            places = np.flatnonzero(known)
-            row[~known] = (
-                np.interp(np.flatnonzero(~known), places, row[places]) if known.any() else 0
-            )
-    return samples
 
 
 def outline(x: Any, y: Any) -> tuple[Any, Any]:

@@ -10,7 +10,7 @@ from pipeops import ops
 from pipeops.data.readers import Reading
 from pipeops.data.recordings import PathLike
 from pipeops.ops import _checks
-from pipeops.workflow.pictures.excerpt import Excerpt, bridged, check_target, outline, saved
+from pipeops.workflow.pictures.excerpt import Excerpt, check_target, outline, saved
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -41,16 +41,12 @@ def plot_vmd(
         raise ValueError(
             f"{most} modes of {excerpt.length} samples are over the limit of "
             f"{_MOST_MODE_VALUES} values; "
-            f"pass a start and an end at most {_MOST_MODE_VALUES // most / excerpt.rate:.3g} s "
+            f"pass a start and an end at most {0.99 * _MOST_MODE_VALUES / most / excerpt.rate:.3g} s "
             "apart"
         )
     samples = excerpt.read(0, excerpt.length)
-    end = excerpt.first + excerpt.length
-    if not excerpt.recording.is_log or excerpt.recording.runs(excerpt.first, end) != [
-        (excerpt.first, end)
-    ]:
-        excerpt.refuse_missing(samples, 0)
-    signal = torch.from_numpy(bridged(samples)[0])
+    excerpt.refuse_missing(samples, 0)
+    signal = torch.from_numpy(samples[0])
     count = n_modes or int(ops.choose_n_modes(signal, alpha=alpha))
     found = ops.vmd(signal, count, excerpt.rate, alpha=alpha)
     what = f"Modes of {title}" if (title := excerpt.titles()[0]) else "Modes"

@@ -7,8 +7,9 @@ import torch
 from numpy.typing import NDArray
 
 from pipeops import ops
+from pipeops.data.recordings import Samples
 from pipeops.ops import _checks
-from pipeops.workflow.pictures.excerpt import COLUMNS, Excerpt, bridged
+from pipeops.workflow.pictures.excerpt import COLUMNS, Excerpt
 
 _STRETCH = 1 << 22
 _LONGEST_CELL = 1 << 16
@@ -44,8 +45,8 @@ def measure(
     """A stretch at a time, each read with enough to either side. Columns are whole cells."""
     cells_in_column = -(-excerpt.length // (COLUMNS * _LONGEST_CELL))
     cell = -(-excerpt.length // (COLUMNS * cells_in_column))
-    columns = excerpt.length // (cell * cells_in_column)
-    cells = columns * cells_in_column
+    cells = -(-excerpt.length // cell)
+    columns = -(-cells // cells_in_column)
     reach = int(5.5 * omega0 * excerpt.rate / (2 * np.pi * frequencies[0]))
     if reach > _LONGEST_REACH:
         raise ValueError(
@@ -57,15 +58,17 @@ def measure(
     shape = (columns, len(excerpt.channels))
     sums, counts = np.zeros((*shape, len(frequencies))), np.zeros(shape)
     lowest, highest = np.full((2, *shape), np.nan, np.float32)
-    for first in _stretches(excerpt, cell, cells, step):
+    for first in _stretches(excerpt, cell, step):
         end = min(first + step, cells)
         low, high = max(first - margin, 0), min(end + margin, cells)
-        samples = excerpt.read(low * cell, high * cell)
+        samples = excerpt.read(low * cell, min(high * cell, excerpt.length))
         if not allow_missing:
             excerpt.refuse_missing(samples, low * cell)
+        if short := -samples.shape[1] % cell:
+            samples = np.pad(samples, [(0, 0), (0, short)], "reflect")
         inner = samples.reshape(len(samples), -1, cell)[:, first - low : end - low]
         least, most = np.fmin.reduce(inner, 2).T, np.fmax.reduce(inner, 2).T
-        signal = torch.from_numpy(bridged(samples) if allow_missing else samples)
+        signal = torch.from_numpy(_bridged(samples) if allow_missing else samples)
         signal -= signal.mean(1, keepdim=True)
         power = ops.scalogram(
             signal, frequencies, excerpt.rate, width=high - low, omega0=omega0, padding="reflect"
@@ -77,14 +80,28 @@ def measure(
         np.fmax.at(highest, places, most)
     means = sums / np.where(counts, counts, np.nan)[..., None]
     decibels = 10 * np.log10(np.maximum(means, 1e-30), dtype=np.float32).transpose(1, 2, 0)
-    edges = (excerpt.first + np.arange(columns + 1) * cell * cells_in_column) / excerpt.rate
-    return Power(decibels, frequencies, edges, lowest.T, highest.T)
+    edges = excerpt.first + (np.arange(columns + 1) * cell * cells_in_column).clip(
+        0, excerpt.length
+    )
+    return Power(decibels, frequencies, edges / excerpt.rate, lowest.T, highest.T)
 
 
-def _stretches(excerpt: Excerpt, cell: int, cells: int, step: int) -> list[int]:
+def _bridged(samples: Samples) -> Samples:
+    """With straight lines across whatever is missing."""
+    samples = samples.copy()
+    for row in samples:
+        if not (known := np.isfinite(row)).all():
+            places = np.flatnonzero(known)
+            row[~known] = (
+                np.interp(np.flatnonzero(~known), places, row[places]) if known.any() else 0
+            )
+    return samples
+
+
+def _stretches(excerpt: Excerpt, cell: int, step: int) -> list[int]:
     """The first cell of each stretch that is not wholly inside a long gap."""
     numbers: set[int] = set()
-    for first, end in excerpt.recording.runs(excerpt.first, excerpt.first + cells * cell):
+    for first, end in excerpt.recording.runs(excerpt.first, excerpt.first + excerpt.length):
         low, high = ((edge - excerpt.first) // (cell * step) for edge in (first, end - 1))
         numbers.update(range(low, high + 1))
     return [number * step for number in sorted(numbers)]

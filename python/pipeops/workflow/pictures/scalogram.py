@@ -1,6 +1,5 @@
 """The scalogram picture."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -63,12 +62,12 @@ def draw_image(panel: Any, power: Power, image: Any, limits: tuple[float, float]
     hertz = np.geomspace(low / half_row, high * half_row, rows + 1)
     mesh = panel.pcolormesh(power.edges, hertz, image, clim=limits, cmap="magma", rasterized=True)
     panel.set(yscale="log", facecolor="0.8")
-    panel.yaxis.set_major_formatter(EngFormatter())
+    panel.yaxis.set_major_formatter(EngFormatter() if high > 1 else "{x:g}")
     panel.yaxis.set_minor_formatter(EngFormatter() if high < 5 * low else NullFormatter())
     return mesh
 
 
-def draw_channels(panels: Sequence[Any], excerpt: Excerpt, power: Power) -> None:
+def draw_channels(panels: Any, excerpt: Excerpt, power: Power) -> None:
     decibels, scale = power.decibels, "a tone of amplitude 1 is 0"
     # A log's sensors have units of their own, and their readings say more than their spectra.
     if excerpt.recording.is_log:
@@ -80,6 +79,7 @@ def draw_channels(panels: Sequence[Any], excerpt: Excerpt, power: Power) -> None
         panel.set_ylabel("Frequency (Hz)" if len(panels) < 5 else "Hz")
         panel.set_title(title, loc="left", fontsize="medium", parse_math=False)
         if excerpt.recording.is_log:
+            mesh.set_cmap(_pale(mesh.get_cmap()))
             _draw_readings(panel.twinx(), power, number)
     excerpt.label_time(panels[-1])
     panels[-1].set_xlim(power.edges[0], power.edges[-1])
@@ -92,10 +92,13 @@ def draw_channels(panels: Sequence[Any], excerpt: Excerpt, power: Power) -> None
     )
 
 
-def _draw_readings(panel: Any, power: Power, number: int) -> None:
-    from matplotlib.patheffects import withStroke
+def _pale(colours: Any) -> Any:
+    from matplotlib.colors import ListedColormap
 
+    return ListedColormap(0.6 + 0.4 * colours(np.linspace(0, 1, 256)))
+
+
+def _draw_readings(panel: Any, power: Power, number: int) -> None:
     readings = np.stack([power.lowest[number], power.highest[number]], 1).ravel()
     seconds = (power.edges[:-1] + power.edges[1:]).repeat(2) / 2
-    edge = [withStroke(linewidth=1.6, foreground="black")]
-    panel.plot(seconds, readings, "#7fe9ff", linewidth=0.7, path_effects=edge)
+    panel.plot(seconds, readings, "black", linewidth=0.6)

@@ -1,8 +1,11 @@
-"""The report's charts. They show classes by number and colour; their names stay in the page."""
+"""The report's charts. They show classes by tag and colour; their names stay in the page."""
 
 import base64
 import io
+import re
 from collections.abc import Mapping, Sequence
+from itertools import chain, count, islice, product
+from string import ascii_uppercase
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +17,14 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_POINTS, _FEWEST_POINTS = 1000, 8
+
+
+def tags(labels: Sequence[str]) -> list[str]:
+    """What stands for each class: its label if all are short, or else A, B and so on."""
+    if all(re.fullmatch(r"[A-Za-z0-9]{1,3}", label) for label in labels):
+        return list(labels)
+    spellings = (map("".join, product(ascii_uppercase, repeat=length)) for length in count(1))
+    return list(islice(chain.from_iterable(spellings), len(labels)))
 
 
 def new_figure(width: float = 4.8, height: float = 3.6) -> "Figure":
@@ -56,11 +67,13 @@ def noise(rows: Sequence[Mapping[str, float]], clean: float | None, chance: floa
         panel.axhline(clean, color="#1f4e79", linestyle="--", linewidth=1, label="As recorded")
     panel.axhline(chance, color="0.5", linestyle=":", label="Always the commonest class")
     panel.set(xticks=snr, ylim=(0, 1.04))
-    panel.legend(frameon=False, fontsize="small")
+    figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize="x-small")
     return figure
 
 
-def embedding(features: NDArray[np.float32], truth: NDArray[np.int64]) -> "Figure | None":
+def embedding(
+    features: NDArray[np.float32], truth: NDArray[np.int64], tags: Sequence[str]
+) -> "Figure | None":
     """t-SNE of the windows, or None if too few of them differ."""
     from matplotlib.patheffects import withStroke
     from sklearn.manifold import TSNE
@@ -78,16 +91,18 @@ def embedding(features: NDArray[np.float32], truth: NDArray[np.int64]) -> "Figur
         random_state=0,
     ).fit_transform(points)
     figure = new_figure()
-    panel = figure.add_subplot(xticks=[], yticks=[])
+    panel: Any = figure.add_subplot(xticks=[], yticks=[])
     colours = {number: class_colour(number) for number in np.unique(truth).tolist()}
     size = 10 if len(points) > 200 else 24
-    panel.scatter(*places.T, size, [colours[each] for each in truth], alpha=0.75, linewidths=0)
+    panel.scatter(*places.T, s=size, c=[colours[each] for each in truth], alpha=0.75, linewidths=0)
     for number in colours:
         members = places[truth == number]
         # The median of a class in two clusters may lie between them, so take its nearest member.
         middle = members[np.square(members - np.median(members, 0)).sum(1).argmin()]
         edge = [withStroke(linewidth=3, foreground="white")]
-        panel.annotate(str(number + 1), middle, ha="center", va="center", path_effects=edge)
+        panel.annotate(
+            tags[number], middle, weight="bold", ha="center", va="center", path_effects=edge
+        )
     return figure
 
 
@@ -113,11 +128,13 @@ def training(history: Sequence[Mapping[str, float]], best_epoch: int | None) -> 
     return figure
 
 
-def confusion(counts: NDArray[np.int64]) -> "Figure":
+def confusion(counts: NDArray[np.int64], tags: Sequence[str]) -> "Figure":
     """For more classes than a table can hold."""
     figure = new_figure(7, 6)
     panel = figure.add_subplot(xlabel="Predicted class", ylabel="True class")
-    shares, end = counts / counts.sum(1, keepdims=True).clip(1), len(counts) + 0.5
-    image = panel.imshow(shares, "Blues", vmin=0, vmax=1, extent=(0.5, end, end, 0.5))
+    image = panel.imshow(counts / counts.sum(1, keepdims=True).clip(1), "Blues", vmin=0, vmax=1)
+    marked = range(0, len(tags), len(tags) // 30 + 1)
+    for axis in (panel.xaxis, panel.yaxis):
+        axis.set_ticks(marked, [tags[number] for number in marked], size="x-small")
     figure.colorbar(image, label="Share of the true class")
     return figure

@@ -1,5 +1,6 @@
 """Fills the page's template, which escapes every label and file name."""
 
+import os
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
@@ -36,11 +37,21 @@ def render(findings: Findings) -> str:
         scores=scores,
         config=config,
         labels=config.labels,
+        tags=charts.tags(config.labels),
+        folder=_shared_folder(findings),
         commonest=commonest,
         charts=_charts(findings, commonest),
         version=version("pipeops"),
         **_examples(findings),
     )
+
+
+def _shared_folder(findings: Findings) -> str:
+    """What all the files' paths begin with. The page is passed around, and leaves it out."""
+    paths = [example.path for example in findings.examples.values()]
+    paths += [mistake["path"] for mistake in findings.scores["mistakes"]]
+    shared = os.path.commonprefix(paths)  # noqa: RUF071
+    return shared[: shared.rfind(os.sep) + 1]
 
 
 def _share(value: float | None) -> str:
@@ -61,10 +72,12 @@ def _charts(findings: Findings, commonest: float) -> dict[str, str | None]:
     figures = {
         "roc": charts.roc(findings.roc, labels) if findings.roc else None,
         "noise": charts.noise(scores["noise"], clean, commonest),
-        "embedding": charts.embedding(findings.features, findings.feature_truth),
+        "embedding": charts.embedding(
+            findings.features, findings.feature_truth, charts.tags(labels)
+        ),
         "training": charts.training(history, training.get("best_epoch")) if history else None,
         "confusion": (
-            charts.confusion(np.array(scores["confusion"]))
+            charts.confusion(np.array(scores["confusion"]), charts.tags(labels))
             if len(labels) > _LARGEST_TABLE
             else None
         ),
