@@ -1,13 +1,15 @@
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pipeops.data.groups import grouped_by_name, linked
 from pipeops.data.recordings import InMemory
-from pipeops.data.segments import Segment
-from pipeops.data.splits import assign_splits
+from pipeops.data.segments import Segment, marked
+from pipeops.data.splits import assign_splits, folds
 
 
 def segment(content, label="a", start=0, end=10, group=None, split=None):
@@ -17,7 +19,7 @@ def segment(content, label="a", start=0, end=10, group=None, split=None):
 
 
 def test_each_class_is_split_seven_two_one():
-    drawn = assign_splits([segment(i, "ab"[i % 2]) for i in range(40)], seed=0)
+    drawn = assign_splits([segment(i, "ab"[i % 2]) for i in range(40)], seed=0, window=10)
     wanted = {"train": 14, "val": 4, "test": 2}
     assert Counter((each.label, each.split) for each in drawn) == {
         (label, side): n for label in "ab" for side, n in wanted.items()
@@ -40,6 +42,7 @@ def test_no_recording_copy_or_group_lies_on_two_sides(rows, seed):
         ]
         + spare,
         seed,
+        10,
     )
     assert len(drawn) == len(rows) + 6
     sides = defaultdict(set)
@@ -53,7 +56,7 @@ def test_no_recording_copy_or_group_lies_on_two_sides(rows, seed):
 def test_the_seed_decides():
     segments = [segment(i) for i in range(20)]
     tests = [
-        {each.recording.name for each in assign_splits(segments, seed) if each.split == "test"}
+        {each.recording.name for each in assign_splits(segments, seed, 10) if each.split == "test"}
         for seed in (0, 0, 1)
     ]
     assert tests[0] == tests[1] != tests[2]
@@ -61,12 +64,12 @@ def test_the_seed_decides():
 
 def test_time_blocks_from_a_manifest_are_kept():
     blocks = [segment(0, start=0, end=6, split="train"), segment(0, start=6, end=10, split="val")]
-    assert assign_splits(blocks, 0) == blocks
+    assert assign_splits(blocks, 0, 1) == blocks
 
 
 def test_validation_is_drawn_from_training_when_missing():
     given = [segment(i, split="train") for i in range(5)] + [segment(9, split="test")]
-    assert Counter(each.split for each in assign_splits(given, 0)) == {
+    assert Counter(each.split for each in assign_splits(given, 0, 10)) == {
         "train": 4,
         "val": 1,
         "test": 1,
@@ -84,7 +87,7 @@ def test_validation_is_drawn_from_training_when_missing():
             ],
             "one group",
         ),
-        ([segment(0), segment(1)], "'a' has 2 independent"),
+        ([segment(0), segment(1)], "'a' has too few independent.*only 2 window"),
         ([segment(0, split="train"), segment(1)], "r1 has no split"),
         ([segment(0, split="train"), segment(0, split="test")], "share samples"),
         ([segment(0, end=6, split="train"), segment(0, start=5, split="val")], "share samples"),
@@ -93,4 +96,88 @@ def test_validation_is_drawn_from_training_when_missing():
 )
 def test_leaks_are_refused(segments, message):
     with pytest.raises(ValueError, match=message):
-        assign_splits(segments, 0)
+        assign_splits(segments, 0, 10)
+
+
+def noise(name, first, end, label="a", seed=0, group=None):
+    """Samples [first, end) of one long recording, at 100 Hz."""
+    samples = np.random.default_rng(seed).normal(size=end)[first:]
+    return Segment(InMemory(name, samples, 100), label, 0, len(samples) / 100, group)
+
+
+def values(segments, side):
+    own = (each.recording.read(*each.samples)[0] for each in segments if each.split == side)
+    return np.concatenate(list(own))
+
+
+def test_a_lone_recording_is_divided_in_time_and_other_classes_are_not():
+    plenty = [noise(f"b{seed}", 0, 200, "b", seed) for seed in range(1, 5)]
+    drawn = assign_splits([noise("lone", 0, 2550), *plenty], 0, window=1)
+    assert [(each.split, each.start, each.end) for each in drawn if each.is_block] == [
+        ("train", 0, 15),
+        ("gap", 15, 16),
+        ("val", 16, 21),
+        ("gap", 21, 22),
+        ("test", 22, 25.5),
+    ]
+    assert sorted(each.split for each in drawn if each.label == "b") == [
+        "test",
+        "train",
+        "train",
+        "val",
+    ]
+
+
+def test_the_files_of_one_group_are_divided_in_the_order_of_their_numbers():
+    parts = {f"run_{n}": noise(f"run_{n}", 100 * n, 100 * n + 100) for n in range(15)}
+    segments = grouped_by_name([parts[name] for name in sorted(parts)], r"^(.*)_\d+")
+    drawn = assign_splits(segments, 0, window=1)
+    assert [each.recording.name for each in drawn] == list(parts)
+    assert "".join(each.split[:2] for each in drawn) == "tr" * 8 + "ga" + "va" * 3 + "ga" + "te" * 2
+
+
+@given(step=st.integers(150, 350), copies=st.integers(1, 2))
+def test_overlapping_files_never_put_a_window_on_two_sides(step, copies):
+    files = [noise(f"part{n}", n * step, n * step + 600) for n in range(25)] * copies
+    segments = marked(files, 2)
+    assert len(linked(segments)) == 1
+    drawn = assign_splits(segments, 0, window=2)
+    assert len(np.intersect1d(values(drawn, "train"), values(drawn, "test"))) < 100
+
+
+def test_a_split_through_overlapping_files_is_refused():
+    sides = zip([noise("a", 0, 900), noise("b", 600, 1500)], ("train", "test"), strict=True)
+    with pytest.raises(ValueError, match=r"a in train and b in test.*share a stretch"):
+        assign_splits(marked([replace(each, split=side) for each, side in sides], 1), 0, 1)
+
+
+def test_names_are_grouped_by_what_the_pattern_captures():
+    files = [noise(name, 0, 9) for name in ("north/p1_a.wav", "south/p1_b.wav", "south/p2_a.wav")]
+    for pattern, wanted in [
+        (r"^p\d", ["p1", "p1", "p2"]),
+        (r"_(\w)\.", ["a", "b", "a"]),
+        ("north|south", ["north", "south", "south"]),
+    ]:
+        assert [each.group for each in grouped_by_name(files, pattern)] == wanted
+    for pattern, message in [("(", "not a regular expression"), ("east", "matches no file")]:
+        with pytest.raises(ValueError, match=message):
+            grouped_by_name(files, pattern)
+
+
+@given(sizes=st.tuples(st.integers(2, 12), st.integers(2, 12)), seed=st.integers(0, 9))
+def test_each_recording_is_tested_in_one_fold_of_even_ones(sizes, seed):
+    segments = [segment(100 * n + i, "ab"[n]) for n, size in enumerate(sizes) for i in range(size)]
+    found = folds(segments, 5, seed, 10)
+    assert len(found) == min(5, *sizes)
+    assert all(len(fold) == len(segments) for fold in found)
+    tested = [[each for each in fold if each.split == "test"] for fold in found]
+    assert sorted(str(each) for fold in tested for each in fold) == sorted(map(str, segments))
+    for label in "ab":
+        assert np.ptp([sum(each.label == label for each in fold) for fold in tested]) <= 1
+
+
+def test_folds_of_a_lone_recording_keep_a_window_away_from_their_training():
+    for fold in folds([noise("lone", 0, 3000)], 3, 0, window=1):
+        (test,) = (each for each in fold if each.split == "test")
+        rest = [each for each in fold if each is not test]
+        assert min(max(each.start - test.end, test.start - each.end) for each in rest) == 1

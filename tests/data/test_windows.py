@@ -5,9 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeops.data.augmentation import add_noise, colour, stretch
-from pipeops.data.recordings import InMemory, SoundFile
+from pipeops.data.framing import Framing
+from pipeops.data.readers import open_recording
+from pipeops.data.recordings import InMemory
 from pipeops.data.segments import Segment
-from pipeops.data.windows import Framing, Windows, defects
+from pipeops.data.windows import Windows
 from support.recordings import write
 
 
@@ -22,15 +24,16 @@ def test_windows_stay_inside_their_segment_even_when_jittered():
 def test_dead_and_broken_windows_are_left_out_and_counted():
     samples = np.random.default_rng(0).normal(size=(2, 50))
     samples[1, 10:20], samples[0, 35], samples[1, 45] = 3.0, np.nan, np.inf
+    samples[0, 5] = 9.9e37
     windows = Windows([Segment(InMemory("r", samples, 1), "a", 0, 50)], Framing(1, 2, 10, 10))
-    assert (len(windows), windows.skipped) == (2, {"flat": 1, "not-finite": 2})
+    assert (len(windows), windows.skipped) == (1, {"flat": 1, "not-finite": 3})
 
 
 @pytest.mark.parametrize("rate", [7350, 8000.5, 44_100, 48_000])
 def test_a_dead_sensor_stays_flat_when_resampled(rate):
     samples = np.r_[np.random.default_rng(0).normal(size=9000), np.full(30_000, 0.3)]
     recording = InMemory("r", samples, rate).conformed(8000, 1)
-    assert defects(recording.read(recording.samples - 2000, recording.samples)[None]) == ["flat"]
+    assert np.ptp(recording.read(recording.samples - 2000, recording.samples)) == 0
 
 
 @given(
@@ -52,7 +55,7 @@ def test_any_stretch_of_a_resampled_tone_is_that_tone(rate, start, length):
 
 def test_a_copy_in_another_format_has_the_same_fingerprint(tmp_path):
     samples = np.random.default_rng(0).integers(-999, 999, (2, 500), dtype=np.int16)
-    wav, flac = (SoundFile(write(tmp_path / name, samples)) for name in ("a.wav", "b.flac"))
+    wav, flac = (open_recording(write(tmp_path / name, samples)) for name in ("a.wav", "b.flac"))
     assert wav.fingerprint == flac.fingerprint == InMemory("x", samples / 32768, 1).fingerprint
     assert wav.fingerprint != InMemory("x", samples[::-1] / 32768, 1).fingerprint
 
@@ -75,7 +78,7 @@ def test_colour_changes_a_tones_level_by_the_deviation_asked_for():
 def test_a_file_that_was_cut_short_is_named(tmp_path, caplog):
     path = write(tmp_path / "cut.wav", np.zeros((1, 2000)))
     path.write_bytes(path.read_bytes()[:-2000])
-    assert SoundFile(path).samples == 1000
+    assert open_recording(path).samples == 1000
     assert "cut.wav is shorter than its header says" in caplog.text
 
 

@@ -14,6 +14,7 @@ QUICK = {
     "n_steps": 2,
     "progress": False,
 }
+FOREST = {"model": "features-rf", "window": 0.128, "n_trees": 10, "progress": False}
 
 
 def tone(label, seed, seconds=1.0, rate=RATE, channels=1):
@@ -36,3 +37,21 @@ def class_folders(folder, each=6, first_seed=0):
             suffix = "flac" if number % 2 else "wav"
             write(folder / label / f"{number}.{suffix}", tone(label, first_seed + number))
     return folder
+
+
+def write_log(path, seed, rows=400, skip=(), columns=("flow", "heat", "alarm"), stuck=None):
+    """A row a second from 08:00. The flow drops while the valve is shut, in rows 100 to 249."""
+    random = np.random.default_rng(seed)
+    lines = [",".join(["time", *columns, "state"])]
+    for row in range(rows):
+        shut = 100 <= row % 400 < 250
+        values = {"flow": random.normal(20 if shut else 30), "heat": random.normal(70), "alarm": 0}
+        if stuck and row in stuck:
+            values["heat"] = 70
+        if row not in skip:
+            stamp = f"2024-03-15 {8 + row // 3600:02d}:{row // 60 % 60:02d}:{row % 60:02d}"
+            cells = (f"{values[name]:.4f}" for name in columns)
+            lines.append(",".join([stamp, *cells, "shut" if shut else "open"]))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("\n".join(lines))
+    return path

@@ -1,7 +1,8 @@
 import pytest
 
 import pipeops
-from support.recordings import QUICK, class_folders
+from pipeops_cli import main
+from support.recordings import FOREST, QUICK, class_folders
 
 
 @pytest.fixture(scope="session")
@@ -20,3 +21,19 @@ def saved(data, tmp_path_factory):
 @pytest.fixture
 def model(saved):
     return pipeops.load(saved)
+
+
+@pytest.fixture(scope="session")
+def forest(data):
+    return pipeops.train(data, **FOREST)
+
+
+@pytest.fixture
+def run(capsys):
+    """Runs a command, and returns what it printed."""
+
+    def call(*arguments, status=0):
+        assert main([str(each) for each in arguments]) == status
+        return capsys.readouterr()
+
+    return call

@@ -1,22 +1,16 @@
+import csv
 import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
-from pipeops_cli import main
-from support.recordings import tone, write
+import pipeops
+from pipeops.data.readers import Reading
+from support.recordings import FOREST, tone, write
 
 SMALL = ("--epochs", 1, "--set", "n_frequencies=8", "--set", "n-steps=2")
-
-
-@pytest.fixture
-def run(capsys):
-    def call(*arguments, status=0):
-        assert main([str(each) for each in arguments]) == status
-        return capsys.readouterr()
-
-    return call
 
 
 def test_train_then_info(run, data, tmp_path):
@@ -72,13 +66,61 @@ def test_pictures(run, data, tmp_path):
     assert all("Frequency (Hz)" in (tmp_path / name).read_text() for name in ("a.svg", "b.svg"))
 
 
-def test_simulate_and_demo_say_that_they_are_simulated(run, tmp_path):
-    assert "simulated" in run("simulate", "cnn-gru", "--out", tmp_path / "a", "--recordings", 1).out
-    assert (
-        "are simulated"
-        in run("demo", "--out", tmp_path / "b", *SMALL, "--set", "noisy_share=0").out
+def test_the_demo_writes_a_report_and_says_that_it_is_simulated(run, tmp_path):
+    printed = run("demo", "--model", "tlcn", "--epochs", 1, "--out", tmp_path).out
+    assert "are simulated" in printed and printed.endswith(f"Wrote {tmp_path}/report.html\n")
+    assert "are simulated" in (tmp_path / "report.html").read_text("utf-8")
+    assert pipeops.load(tmp_path / "model").config.model == "tlcn"
+
+
+def test_events_with_a_plot(run, saved, tmp_path):
+    path = write(
+        tmp_path / "a.wav", np.hstack([tone("hum", 8), tone("whine", 9), np.zeros((1, 2000))])
     )
-    assert (tmp_path / "b/model/model.safetensors").is_file()
+    printed = run("predict", saved, path, "--events", "--json", "--plot", tmp_path / "a.svg").out
+    events = [json.loads(line) for line in printed.splitlines()]
+    assert [each["label"] for each in events if each["windows"] > 2] == ["hum", "whine", None]
+    assert (events[0]["start"], events[0]["end"]) == pytest.approx((0, 1), abs=0.07)
+    assert "whine" in (tmp_path / "a.svg").read_text()
+    assert "one recording" in run("predict", saved, path, path, "--plot", "b.png", status=1).err
+
+
+def test_text_stays_text_in_a_csv_and_no_file_is_lost(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    labels = ["=1+1", 'fuite, "légère"'] * 5
+    X = np.stack([tone(["hum", "whine"][n % 2], n, 0.128) for n in range(10)])
+    pipeops.train((X, labels), out="model", sample_rate=2000, **FOREST)
+    write(tmp_path / "@a.wav", X[0]), write(tmp_path / "b.wav", X[1])
+    run("predict", "model", "@a.wav", "b.wav", "--csv", "out.csv")
+    rows = list(csv.DictReader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines()))
+    assert [(row["path"], row["label"]) for row in rows] == [
+        ("'@a.wav", "'=1+1"),
+        ("b.wav", labels[1]),
+    ]
+    assert float(rows[0]["confidence"]) == float(rows[0]["p(=1+1)"]) > 0.5
+    assert "exists" in run("predict", "model", "b.wav", "--csv", "out.csv", status=1).err
+    refused = run("predict", "model", "b.wav", "--csv", "./b.wav", "--overwrite", status=1)
+    assert "one of the recordings" in refused.err
+
+
+def test_compare(run, data):
+    settings = ("--window", 0.128, "--folds", 2, "--set", "n_trees=5", "--set", "n_modes=3")
+    printed = run("compare", data, "--model", "vmd-rf", *settings).out
+    assert printed.startswith("2-fold cross-validation over 12 groups")
+    assert "vmd-rf cannot be told apart from features-rf" in printed
+
+
+def test_even_a_fault_of_ours_is_one_line(run, monkeypatch):
+    monkeypatch.setattr("pipeops.workflow.info", lambda: {}["key"])
+    assert run("info", status=1).err.startswith("pipeops: unexpected KeyError: 'key'")
+
+
+def test_the_help_names_every_model_and_reading_option(run, capsys):
+    with pytest.raises(SystemExit):
+        run("train", "--help")
+    text = "".join(capsys.readouterr().out.split())
+    flags = [f"--{name.replace('_', '-')}" for name in Reading.OPTIONS]
+    assert [each for each in [*pipeops.models.names(), *flags] if each not in text] == []
 
 
 @pytest.mark.parametrize(

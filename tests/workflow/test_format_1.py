@@ -41,3 +41,16 @@ def test_format_1_gives_its_recorded_answers(tmp_path):
         math.log(each["probabilities"]["hum"] / each["probabilities"]["whine"]) for each in results
     ]
     assert found == pytest.approx(json.loads((FIXTURE / "log_odds.json").read_text()), abs=1e-3)
+
+
+def test_format_1_is_saved_again_whole_in_the_current_format(tmp_path):
+    old = pipeops.load(write_model(tmp_path))
+    old.save(tmp_path / "again")
+    fields, original = (
+        json.loads((folder / "config.json").read_text()) for folder in (tmp_path / "again", FIXTURE)
+    )
+    for entry in fields["trained_on"]:
+        del entry["marks"], entry["is_block"]
+    assert {key: fields[key] for key in original} == original | {"format_version": 2}
+    signal = stream(1000, 1, 512)
+    assert pipeops.predict(tmp_path / "again", signal) == pipeops.predict(old, signal)

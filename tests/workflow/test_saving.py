@@ -1,8 +1,11 @@
+import hashlib
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 import safetensors.torch
+import skops.io
 
 import pipeops
 from support.recordings import QUICK, tone
@@ -64,6 +67,13 @@ def _drop_a_weight(folder):
     weights = safetensors.torch.load((folder / "model.safetensors").read_bytes())
     del weights["head.0.bias"]
     safetensors.torch.save_file(weights, folder / "model.safetensors")
+    _edit(sha256=None)(folder)
+
+
+def _flip_a_bit(folder):
+    content = bytearray((folder / "model.safetensors").read_bytes())
+    content[-999] ^= 1
+    (folder / "model.safetensors").write_bytes(content)
 
 
 @pytest.mark.parametrize(
@@ -74,6 +84,10 @@ def _drop_a_weight(folder):
         (_edit(hop=0), "damaged"),
         (_edit(level_range=[]), "damaged"),
         (_edit(options={"unheard_of": 1}), "damaged"),
+        (_edit(labels=["a", "a"]), "damaged"),
+        (_edit(trained_on=[{}]), "damaged"),
+        (_flip_a_bit, "damaged.*has changed since it was saved"),
+        (lambda folder: (folder / "model.safetensors").unlink(), "damaged.*is missing"),
         (_drop_a_weight, r"damaged.*head\.0\.bias"),
         (lambda folder: (folder / "config.json").write_text("{"), "damaged"),
         (lambda folder: (folder / "model.safetensors").write_bytes(b"\x80\x04K\x01."), "damaged"),
@@ -89,3 +103,35 @@ def test_another_programs_config_is_never_replaced(model, tmp_path):
     (tmp_path / "config.json").write_text('{"theirs": true}')
     with pytest.raises(FileExistsError, match="other files"):
         model.save(tmp_path, overwrite=True)
+
+
+@pytest.mark.parametrize("renames", [0, 1])
+def test_a_save_that_dies_at_any_step_leaves_one_whole_model(model, tmp_path, monkeypatch, renames):
+    model.save(tmp_path)
+    model.config.labels = ["x", "y"]
+    model.network.head[0].bias.data.fill_(7)
+    left, replace = iter(range(renames)), Path.replace
+
+    def dying(path, target):
+        next(left)
+        return replace(path, target)
+
+    with monkeypatch.context() as patch, pytest.raises(StopIteration):
+        patch.setattr(Path, "replace", dying)
+        model.save(tmp_path, overwrite=True)
+    found = pipeops.load(tmp_path)
+    assert (found.labels == ["x", "y"]) == (found.network.head[0].bias[0] == 7) == bool(renames)
+    found.save(tmp_path, overwrite=True)
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["config.json", "model.safetensors"]
+
+
+def test_a_pipeline_replaces_a_network_and_may_hold_only_trusted_types(model, forest, tmp_path):
+    model.save(tmp_path)
+    forest.save(tmp_path, overwrite=True)
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["config.json", "model.skops"]
+    assert pipeops.predict(tmp_path, tone("hum", 7)) == pipeops.predict(forest, tone("hum", 7))
+    content = skops.io.dumps({"step": print})
+    (tmp_path / "model.skops").write_bytes(content)
+    _edit(sha256=hashlib.sha256(content).hexdigest())(tmp_path)
+    with pytest.raises(ValueError, match=r"damaged.*Untrusted.*print"):
+        pipeops.load(tmp_path)

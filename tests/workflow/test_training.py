@@ -9,9 +9,9 @@ import torch
 
 import pipeops
 from pipeops.models import Network, Recipe
-from pipeops.workflow.fitting import Trainer, learning_rate
+from pipeops.workflow.fitting import Trainer
 from pipeops.workflow.objective import Objective, class_weights
-from support.recordings import QUICK, RATE, TONES, class_folders, tone, write
+from support.recordings import FOREST, QUICK, RATE, TONES, class_folders, tone, write
 
 RECIPE = Recipe(
     epochs=10, patience=2, batch_size=2, learning_rate=1.0, final_learning_rate=0.2, weight_decay=0
@@ -89,7 +89,13 @@ def test_time_blocks_with_the_paper_recipe(tmp_path):
         pipeops.evaluate(trained, tmp_path)
 
 
-def test_two_processes_train_one_model(data, tmp_path):
+def test_two_processes_train_one_model(tmp_path):
+    data, rows = tmp_path / "data", ["path,label,split"]
+    for seed, side in enumerate(["train"] * 8 + ["val"] * 3):
+        label = list(TONES)[seed % 2]
+        write(data / f"{seed}.wav", tone(label, seed, 0.9))
+        rows.append(f"{seed}.wav,{label},{side}")
+    (data / "manifest.csv").write_text("\n".join(rows))
     script = tmp_path / "train.py"
     script.write_text(
         "import os, sys, torch, pipeops\n"
@@ -109,12 +115,14 @@ def test_two_processes_train_one_model(data, tmp_path):
     saved = pipeops.load(tmp_path / "model").network.state_dict()
     for rank in range(2):
         torch.testing.assert_close(torch.load(tmp_path / f"{rank}.pt"), saved, rtol=0, atol=0)
-    assert (
-        json.loads((tmp_path / "model/config.json").read_text())["training"]["history"][-1][
-            "val_accuracy"
-        ]
-        == 1
-    )
+    assert sorted(each.name for each in (tmp_path / "model").iterdir()) == [
+        "config.json",
+        "model.safetensors",
+    ]
+    record = json.loads((tmp_path / "model/config.json").read_text())["training"]
+    # Three recordings of 13 windows, which two processes cannot share equally.
+    assert (record["processes"], record["history"][-1]["val_windows"]) == (2, 39)
+    assert record["val_accuracy"] == 1
 
 
 @pytest.mark.parametrize(
@@ -153,17 +161,9 @@ def test_an_unusable_recording_is_named_before_training(tmp_path, spoil, message
         pipeops.train(tmp_path, **QUICK)
 
 
-def test_the_schedule():
-    recipe = RECIPE.changed({"warmup": 0.2})
-    assert [learning_rate(recipe, at) for at in (0, 0.2, 0.6, 1)] == pytest.approx(
-        [0.05, 1, 0.6, 0.2]
-    )
-    assert learning_rate(RECIPE.changed({"learning_rate": 0.1}), 1) == 0.1
-
-
 def test_the_loss_by_hand():
     class Identity(Network):
-        def features(self, x):
+        def features(self, x, start=None):
             return x[:, 0]
 
         def classify(self, features):
@@ -191,3 +191,17 @@ def test_folders_of_splits_are_not_taken_for_classes(tmp_path):
         class_folders(tmp_path / side, 1)
     with pytest.raises(ValueError, match="looks like a split"):
         pipeops.train(tmp_path, **QUICK)
+
+
+@pytest.mark.parametrize(
+    ("limit", "message"),
+    [
+        ("workflow.dataset.MOST_CLASSES", "2 classes, over the limit of 1"),
+        ("workflow.dataset.MOST_WINDOW_VALUES", "256 values, over the limit of 1"),
+        ("data.windows.MOST_WINDOWS", "windows, over the limit of 1"),
+    ],
+)
+def test_limits(data, monkeypatch, limit, message):
+    monkeypatch.setattr(f"pipeops.{limit}", 1)
+    with pytest.raises(ValueError, match=message):
+        pipeops.train(data, **FOREST)

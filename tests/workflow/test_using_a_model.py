@@ -2,6 +2,7 @@ import shutil
 
 import numpy as np
 import pytest
+import soundfile
 
 import pipeops
 from support.recordings import RATE, class_folders, tone, write
@@ -13,9 +14,8 @@ def test_new_data_is_scored_whole_and_mistakes_are_counted(model, tmp_path):
     scores = pipeops.evaluate(model, tmp_path)
     assert (scores["split"], scores["confusion"]) == ("all", [[28, 14], [0, 28]])
     assert (scores["accuracy"], scores["macro_f1"]) == pytest.approx((0.8, 0.8))
-    assert scores["classes"]["hum"] == pytest.approx(
-        {"precision": 1, "recall": 2 / 3, "f1": 0.8, "windows": 42}
-    )
+    found = [scores["classes"]["hum"][key] for key in ("precision", "recall", "f1", "windows")]
+    assert found == pytest.approx([1, 2 / 3, 0.8, 42])
 
 
 def test_a_renamed_training_file_is_not_passed_off_as_a_test(model, data, tmp_path):
@@ -45,7 +45,7 @@ def test_predictions_follow_the_recording_in_any_block_size(model, saved, tmp_pa
     results = pipeops.predict(saved, write(tmp_path / "a.wav", samples, subtype="FLOAT"))
     assert [(each["start"], each["end"]) for each in results[:2]] == [(0, 0.128), (0.064, 0.192)]
     assert [each["label"] for each in results[:9] + results[10:]] == ["hum"] * 9 + ["whine"] * 9
-    monkeypatch.setattr("pipeops.data.windows.BLOCK_VALUES", 1000)
+    monkeypatch.setattr("pipeops.data.framing.BLOCK_VALUES", 1000)
     for from_file, from_array in zip(results, pipeops.predict(model, samples[0]), strict=True):
         assert from_array["probabilities"] == pytest.approx(from_file["probabilities"], abs=1e-5)
         assert (sum(from_file["probabilities"].values()), from_file["flag"]) == (
@@ -82,3 +82,47 @@ def test_a_score_says_when_groups_or_levels_flatter_or_spoil_it(model):
     X = np.stack([gain * tone("hum", 60, 0.128)[0] for gain in (1, 1000)])
     scores = pipeops.evaluate(model, (X, ["hum", "hum"]), groups=["north", "south"])
     assert (scores["trained_groups"], scores["unusual_level_windows"]) == (["north"], 1)
+
+
+def test_scale_mends_a_change_of_units(forest):
+    millivolts = 1000 * tone("hum", 41)
+    assert {each["flag"] for each in pipeops.predict(forest, millivolts)} == {"level"}
+    mended = pipeops.predict(forest, millivolts, scale=0.001)
+    assert {(each["label"], each["flag"]) for each in mended} == {("hum", None)}
+
+
+@pytest.mark.parametrize("options", [{}, {"scale": 2}, {"sample_rate": 2100}])
+def test_an_excerpt_of_a_training_file_is_not_passed_off_as_a_test(forest, data, tmp_path, options):
+    entry = next(each for each in forest.config.trained_on if each["split"] == "train")
+    samples = soundfile.read(data / entry["label"] / entry["name"], dtype="int16")[0]
+    write(tmp_path / entry["label"] / "excerpt.wav", samples[333:700])
+    with pytest.raises(ValueError, match="trained or validated on this data"):
+        pipeops.evaluate(forest, tmp_path, **options)
+
+
+def test_start_and_end_keep_the_recordings_own_times(forest):
+    results = pipeops.predict(forest, tone("hum", 42), start=0.5, end=0.7)
+    assert [(each["start"], each["end"]) for each in results] == [(0.5, 0.628), (0.564, 0.692)]
+
+
+@pytest.mark.parametrize("parts", [1, 20])
+def test_too_few_recordings_give_a_within_recording_score_everywhere(run, tmp_path, parts):
+    for label in ("hum", "whine"):
+        for number, part in enumerate(np.split(tone(label, 0, 2.56), parts, 1)):
+            write(tmp_path / f"data/{label}/{label}_{number}.wav", part)
+    data, settings = (
+        tmp_path / "data",
+        ("--window", 0.128, "--group", "^[a-z]+", "--set", "n_trees=5"),
+    )
+    printed = run("train", data, "--model", "features-rf", "--out", tmp_path / "m", *settings)
+    assert "within-recording" in printed.out
+    assert "within-recording" in run("evaluate", tmp_path / "m", data).out
+    assert "within-recording" in run("compare", data, "--model", "features-rf", *settings).out
+    scores = pipeops.evaluate(tmp_path / "m", data)
+    # The last 3 of 20 windows' room in each recording.
+    assert (scores["windows"], scores["groups"]) == (10 if parts == 1 else 6, 2)
+
+
+def test_a_short_recording_is_named_in_the_scores(forest, tmp_path):
+    write(class_folders(tmp_path, 1, 80) / "hum/brief.wav", tone("hum", 81, 0.05))
+    assert "brief.wav" in " ".join(pipeops.evaluate(forest, tmp_path)["notes"])

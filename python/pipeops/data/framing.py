@@ -163,7 +163,7 @@ class Framing:
         first, end = max(start - self.reach, limits[0]), min(stop + self.reach, limits[1])
         raw = recording.read(first, end)
         if self.cleaner:
-            clock = recording.clock and recording.clock.stamp(first / self.sample_rate)
+            clock = recording.clock.stamp(first / self.sample_rate) if recording.clock else None
             cleaned, changes = self.cleaner.clean(raw, clock)
         else:
             cleaned = fill_gaps(raw)

@@ -31,8 +31,7 @@ def hits(source: PathLike | ArrayLike, **options: Any) -> list[dict[str, Any]]:
         **options: ``threshold``, ``hold`` and ``min_snr`` as in
             :func:`pipeops.signals.detect_hits`, and how to read the source.
     """
-    settings = {key: options.pop(key) for key in ("threshold", "hold", "min_snr") if key in options}
-    settings.setdefault("hold", 0.001)
+    settings = {"hold": 0.001} | _taken(options, "threshold", "hold", "min_snr")
     reading = reading_options(options)
     recording = _opened(source, reading)
     first, end = _limits(recording, reading)
@@ -93,8 +92,7 @@ def echoes(
         **options: ``speed``, ``threshold`` and ``max_distance`` as in
             :func:`pipeops.signals.find_echoes`, and how to read the source.
     """
-    names = ("speed", "threshold", "max_distance")
-    settings = {key: options.pop(key) for key in names if key in options}
+    settings = _taken(options, "speed", "threshold", "max_distance")
     if out is not None:
         _checks.choice("the response's ending", Path(out).suffix.lower(), (".wav",))
         check_writable(Path(out))
@@ -134,6 +132,10 @@ def _played(sweep: PathLike | ArrayLike, recording: Recording, reading: Reading)
 
         samples = resample(samples, round(played.seconds * rate), axis=1)
     return samples[np.ptp(samples, axis=1).argmax()]
+
+
+def _taken(options: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: options.pop(name) for name in names if name in options}
 
 
 def _opened(source: PathLike | ArrayLike, reading: Reading) -> Recording:

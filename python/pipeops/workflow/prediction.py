@@ -109,7 +109,8 @@ def judged(model: Model, recording: Recording, block: Block) -> Iterator[Predict
     rate, verdicts = framing.sample_rate, {}
     if usable:
         windows = block.windows[usable]
-        stamps = clock and np.array([clock.stamp(block.starts[each] / rate) for each in usable])
+        seconds = np.array(block.starts)[usable] / rate
+        stamps = np.array([clock.stamp(each) for each in seconds]) if clock else None
         found = zip(
             model.probabilities(windows, stamps),
             model.is_unusual(framing.levels(windows)),

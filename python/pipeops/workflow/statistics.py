@@ -9,7 +9,7 @@ _Z = 1.959963984540054  # 95%, two-sided
 _DRAWS = 9999
 
 
-def interval(correct: ArrayLike, groups: ArrayLike) -> list[float]:
+def interval(correct: NDArray[np.bool_], groups: ArrayLike) -> list[float]:
     """Wilson's 95% interval for the share that is correct, with a trial for each group.
 
     A group's accuracy lies between 0 and 1, so it varies no more than one trial does. Unlike a

@@ -82,7 +82,7 @@ def train(
         # No process may write to the folder while another still looks at it.
         accelerator.wait_for_everyone()
         is_new = trained is None
-        checkpoint = folder and Checkpoint(folder, run)
+        checkpoint = Checkpoint(folder, run) if folder else None
         trained = trained or learn(plan, config, segments, accelerator, checkpoint, resume)
         if folder and accelerator.is_main_process:
             if is_new:

@@ -1,0 +1,60 @@
+import pytest
+
+import pipeops
+from pipeops.workflow.fitting import Trainer
+from support.recordings import QUICK, class_folders
+
+
+def files(folder):
+    return {each.name: each.read_bytes() for each in folder.iterdir()}
+
+
+@pytest.fixture
+def stop(monkeypatch):
+    """Trains until the given epoch is half done."""
+
+    def train(epoch, data, out, **settings):
+        average = Trainer._average
+
+        def dying(trainer, means, latest, done):
+            if done >= (epoch - 0.5) * trainer.steps:
+                raise KeyboardInterrupt
+            average(trainer, means, latest, done)
+
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(Trainer, "_average", dying)
+            patch.setattr("pipeops.workflow.checkpoints._WORK_PER_SAVE", 0)
+            pipeops.train(data, out=out, **{**QUICK, **settings})
+
+    return train
+
+
+def test_a_run_stopped_again_and_again_ends_in_the_same_bytes(stop, data, saved, tmp_path, caplog):
+    caplog.set_level("INFO", "pipeops")
+    for epoch in (1, 2, 4):
+        stop(epoch, data, tmp_path, resume=True)
+    (tmp_path / "checkpoint.safetensors.partial").write_bytes(b"half a save")
+    pipeops.train(data, out=tmp_path, resume=True, **QUICK)
+    assert "Resuming after epoch 3" in caplog.text
+    assert files(tmp_path) == files(saved)
+    pipeops.train(data, out=tmp_path, resume=True, **QUICK)
+    assert "already finished" in caplog.text and files(tmp_path) == files(saved)
+
+
+def test_an_unfinished_run_is_neither_lost_nor_mixed_with_another(stop, data, saved, tmp_path):
+    out, other = tmp_path / "run", class_folders(tmp_path / "other", first_seed=9)
+    stop(2, data, out)
+    before = files(out)
+    with pytest.raises(FileExistsError, match=r"unfinished run.*--resume"):
+        pipeops.train(data, out=out, **QUICK)
+    with pytest.raises(FileNotFoundError, match="unfinished run"):
+        pipeops.load(out)
+    for folder in (out, saved):
+        with pytest.raises(ValueError, match="had epochs 4, not 5"):
+            pipeops.train(data, out=folder, resume=True, **{**QUICK, "epochs": 5})
+    with pytest.raises(ValueError, match="had other data"):
+        pipeops.train(other, out=out, resume=True, **QUICK)
+    assert files(out) == before
+    (out / "checkpoint.safetensors").write_bytes(b"torn")
+    with pytest.raises(ValueError, match=r"damaged.*--overwrite"):
+        pipeops.train(data, out=out, resume=True, **QUICK)
