@@ -46,6 +46,7 @@ SERIAL = 45365 + (86280 + SECONDS) / 86400
             for form in (
                 "%Y-%m-%dT%H:%M:%S.%f",
                 "%Y-%m-%d %H:%M:%S,000",
+                "%Y-%m-%d %H:%M:%S CET",
                 "%Y/%m/%d %H:%M:%S",
                 "%d/%m/%Y %H:%M:%S",
                 "%m/%d/%y %I:%M:%S %p",
@@ -71,8 +72,9 @@ def test_spellings_of_a_stamp(tmp_path, times, origin):
     np.testing.assert_array_equal(whole(recording), np.arange(20) % 7)
 
 
-def test_date_and_time_in_two_columns(tmp_path):
-    recording = read(tmp_path, at(SECONDS, "%d.%m.%Y;%H:%M:%S"), title="Date;Time")
+@pytest.mark.parametrize("date", ["%d.%m.%Y", "%Y%m%d"])
+def test_date_and_time_in_two_columns(tmp_path, date):
+    recording = read(tmp_path, at(SECONDS, f"{date};%H:%M:%S"), title="Date;Time")
     assert (recording.channels, recording.clock.text(150)) == (("x",), "2024-03-15T00:00:30")
     assert recording.clock.stamp(150.5) == 1710460830
 
@@ -187,6 +189,7 @@ def test_a_faster_log_is_averaged_and_keeps_its_gaps(tmp_path):
         (at(range(9)), {"sample_rate": 100}, "leave out --sample-rate"),
         ([*at(range(8)), "yesterday"], {}, "line 10, column 'timestamp': 'yesterday'"),
         (at(range(9), "2023-02-30 %H:%M:%S"), {}, "dates that do not exist"),
+        (at(range(9), "14 févr. 2024 %H:%M:%S"), {"title": "quand"}, "line 2.*is not a date"),
         (SERIAL, {"title": "time"}, "seconds or a date"),
         (at(range(9)), {"label_column": "kind"}, "no columns called 'kind'.*timestamp, x"),
     ],

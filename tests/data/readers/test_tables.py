@@ -37,6 +37,12 @@ SPELLINGS = {
     "settings": "Model,DS1054\nGain,10\n20,1\nOperator,Ann,night\n" + CLEAN,
     "units": HEAD + "s,m³/h,mm\n" + BODY,
     "bracketed units": HEAD + "[s],[furlong],[-]\n" + BODY,
+    "odd units": HEAD + "sec,mmH2O,NTU\n" + BODY,
+    "numbered": each_row(lambda n, a, b: f"{n},{n / 50},{a},{b}", "#," + HEAD),
+    "calendar": each_row(
+        lambda n, a, b: f"2024,3,{n // 9},{n / 50},{a},{b}", "year,month,day," + HEAD
+    ),
+    "one sensor": each_row(lambda n, a, b: f"P1,{n / 50},{a},{b}", "sensor," + HEAD),
     "groups": "Logger,Pump,Tank\n" + CLEAN,
     "trailing separators": CLEAN.replace("\n", ",,\n"),
     "empty rows": CLEAN.replace("\n", "\n\n,,\n"),
@@ -103,6 +109,8 @@ def test_small_tables(tmp_path, text, expected):
         ("0.5,oops\n" + UNTIMED, "line 1, column '2': 'oops'"),
         (CLEAN + "Total,3,4\n", "line 42, column 'time': 'Total'"),
         ("x;y\n0.25;1.200,5\n0.5;1.500\n", "for thousands.*and also for decimals"),
+        (each_row(lambda n, a, b: f"{n // 2},P{n % 2},{a}", "time,tag,x\n"), "several sensors"),
+        ("Time (s) Ch 1\n" + UNTIMED.replace(",", " "), "spaces both in and between"),
         (CLEAN + CLEAN, "line 42, column"),
         (CLEAN.replace(".", ","), "decimal commas"),
         (CLEAN.replace("\n0.1,", "\n0.1,7,"), "line 7 has more than 3 cells"),
@@ -125,6 +133,12 @@ def test_another_encoding_is_named_wherever_it_shows(tmp_path):
 def test_a_bad_cell_matters_only_in_a_selected_column(tmp_path):
     recording = read(tmp_path, CLEAN + "0.8,oops,1\n", channels="level")
     assert recording.read(40, 41).item() == 1
+
+
+def test_a_long_run_of_empty_rows_keeps_its_time(tmp_path):
+    text = "x\n1\n\n3\n" + '""\n' * 20 + "2\n" + "\n" * 30
+    recording = read(tmp_path, text, sample_rate=1)
+    np.testing.assert_array_equal(recording.read(0, 99)[0], [1, 3, *[np.nan] * 20, 2])
 
 
 def test_blocks_join_up(tmp_path, monkeypatch):

@@ -28,6 +28,11 @@ def assemble(name: str, contents: Contents, reading: Reading) -> Recording:
     _check_size(name, contents, longest)
     labels = _label_column(name, contents.columns, reading)
     columns = [column for column in contents.columns if column is not labels]
+    for column in filter(roles.interleaves_sensors, columns):
+        raise ValueError(
+            f"{name} mixes the readings of several sensors, named in {column.name!r}; "
+            "give each sensor a column of its own"
+        )
     role = roles.assign(columns)
     signals = _signals(name, role, reading)
     _check_size(name, contents, len(signals) * signals[0].length)
@@ -109,7 +114,7 @@ def _signals(name: str, role: dict[Column, Role], reading: Reading) -> list[Colu
         choices = signals + others
         signals = [choices[index] for index in select(name, reading.selectors, *names)]
     if not signals:
-        raise NoSignalError(f"{name} has no column or array of numbers that could be a signal")
+        raise NoSignalError(f"{name} has no column or array of real numbers that could be a signal")
     check_channel_count(name, len(signals))
     if len({(column.length, column.sample_rate) for column in signals}) > 1:
         choices_listed = listed(
@@ -159,7 +164,7 @@ def _timing(
     if not found:
         return None, None
     if fault := found[0].fault:
-        if reading.sample_rate and not found[0].clock and not found[0].is_numeric:
+        if reading.sample_rate and not found[0].is_numeric:
             return None, None
         raise ValueError(f"{name}, {fault}")
     for other in found[1:]:

@@ -30,6 +30,7 @@ def extract(name: str, source: TextIO, table: TextIO) -> Layout:
             )
     table.seek(0)
     layout = find_layout(name, opening_lines(name, table), separator)
+    layout.is_verbatim = False
     if mark := headers.get("Decimal_Separator"):
         layout.notation = Notation(mark[0] or ",", separator)
     dimensions = headers.get("X_Dimension", [])

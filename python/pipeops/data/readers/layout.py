@@ -18,6 +18,7 @@ _UNIT = re.compile(
     r"|[munµμkhc]?(v|a|s|g|m|n|w|l|pa|hz|bar|sec|ohm|nm)|psi|ppm|ppb|rpm|db|c|k|f|min|h|lel|counts?",
     re.IGNORECASE,
 )
+_UNKNOWN_STAMP = re.compile(r"(?=.*\d{4})(?=.*\d:\d\d)[\w .:/+-]{12,32}")
 _SETTING = re.compile(r"\W*([^\d:=]+?)[\s:=]+([\d.,]+(?:e[+-]?\d+)?)\s*([a-zµμ/]*)", re.IGNORECASE)
 
 
@@ -33,6 +34,8 @@ class Layout:
     is_named: bool
     numbers: set[int]
     stamps: set[int]
+    # Whether the file's own empty rows are all that is empty in the text.
+    is_verbatim: bool = True
     sample_rates: dict[int, float] = field(default_factory=dict)
 
 
@@ -60,7 +63,12 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _is_value(cell: str) -> bool:
-    return is_number(cell) or stamps.parse(cell) is not None
+    return is_number(cell) or _is_stamp(cell)
+
+
+def _is_stamp(cell: str) -> bool:
+    """Even in a spelling that cannot be read, so that the error can name it."""
+    return stamps.parse(cell) is not None or bool(_UNKNOWN_STAMP.fullmatch(cell))
 
 
 def _typical(lines: Sequence[str]) -> list[str]:
@@ -76,7 +84,10 @@ def _separator(lines: Sequence[str]) -> str:
 
     def score(separator: str) -> int:
         rows = [_cells(line, separator) for line in typical if separator in line.strip("\n ")]
-        cells = (cell for row in rows for cell in row)
+        cells = [cell for row in rows for cell in row]
+        # Spaces also lie inside stamps and words.
+        if separator == " " and any(re.search("[;|,]", c) and not _is_value(c) for c in cells):
+            return 0
         return sum(len(cell) for cell in cells if _is_value(cell)) * (2 * len(rows) > len(typical))
 
     best = max("\t;,| ", key=score)
@@ -106,6 +117,17 @@ def find_layout(name: str, lines: Sequence[str], separator: str | None = None) -
     above, data = [row for row in rows[:first] if row], [row for row in rows[first:] if row]
     width = max(map(len, data))
     titles, units = _titles(name, above, numbers, max(numbers | stamped) + 1)
+    if separator == " " and len(titles) > width:
+        titles = titles[titles[0] in "#%" :]
+        if len(titles) > width:
+            raise ValueError(
+                f"{name} has spaces both in and between its titles; separate them with tabs"
+            )
+    for place in numbers.intersection(range(len(titles))):
+        if titles[place].casefold() == "date" and re.fullmatch(
+            r"\d{8}", "".join(data[0][place : place + 1])
+        ):
+            stamped.add(place)
     if not titles and len(data) > 1 and _is_numbering(data):
         first, titles = rows.index(data[0]) + 1, data.pop(0)
     is_named = bool(titles) and not _is_numbering([titles])
@@ -135,7 +157,7 @@ def _value_columns(rows: Sequence[Sequence[str]]) -> tuple[set[int], set[int]]:
         cells = [row[place] for row in rows if place < len(row) and not is_missing(row[place])]
         if cells and 2 * sum(map(is_number, cells)) >= len(cells):
             numbers.add(place)
-        elif cells and 2 * sum(map(_is_value, cells)) >= len(cells):
+        elif cells and 2 * sum(map(_is_stamp, cells)) >= len(cells):
             stamped.add(place)
     return numbers, stamped
 
@@ -177,15 +199,19 @@ def _titles(
     """The row that names the columns, and the row of units under it."""
     above, units = list(above), list[str]()
 
-    def are_units(row: Sequence[str]) -> bool:
+    def are_units(row: Sequence[str], over: Sequence[str]) -> bool:
+        if any(map(roles.by_title, row)) or (len(row) > 1 and "ABCDEFGH".startswith("".join(row))):
+            return False
+        if roles.Role.TIME in map(roles.by_title, over) and not any(map(_is_value, over)):
+            return True
         cells = [cell for place, cell in enumerate(row) if place in numbers and cell]
         # 'Time (s)' and 'Flow m3/h' are titles with units in them.
         alike = [
             _UNIT.fullmatch(cell) and not re.match(r"[^(\[]{3,}[ (\[]", cell) for cell in cells
         ]
-        return 2 * sum(map(bool, alike)) >= len(cells) and not any(map(roles.by_title, row))
+        return 2 * sum(map(bool, alike)) >= len(cells)
 
-    while len(above) > 1 and len(above[-2]) >= width and are_units(above[-1]):
+    while len(above) > 1 and len(above[-2]) >= width and are_units(above[-1], above[-2]):
         if _SETTING.fullmatch(" ".join(above[-2])) and len(above[-2]) == 2:
             break
         units = above.pop()
@@ -197,8 +223,6 @@ def _titles(
             f"{name} has {len(titles)} titles over rows of {width} cells; give each column a "
             "title, and if numbers have decimal commas, separate the cells with semicolons"
         )
-    if titles[:1] in (["#"], ["%"]) and len(titles) > width:
-        titles = titles[1:]
     return [re.sub(r"^[#%] *(?=\w)", "", title) for title in titles], units
 
 

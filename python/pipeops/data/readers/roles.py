@@ -28,6 +28,9 @@ _LABEL = re.compile(
     r"|fault(type|class)?|groundtruth|annotation"
 )
 _INDEX = re.compile(r"(sample|row)?(index|idx|id|no\.?|nr\.?|number|#)|row|unnamed:\d+")
+_COUNTER = re.compile(r"n|i|samples?|scan|record|seq(uence)?|point")
+_CALENDAR = re.compile(r"year|month|(week)?day|hour|min(ute)?|sec(ond)?")
+_SENSOR = re.compile(r"(sensor|channel|tag|device|variable|parameter|metric)(id|name)?")
 _RATE = re.compile(r"fs|sr|sfreq|rate|sampl(e|ing)(rate|freq(uency)?)")
 _STEP = re.compile(r"dt|deltat|x?increment|timestep|sampl(e|ing)(interval|period)")
 _HERTZ = {"hz": 1.0, "khz": 1e3, "mhz": 1e6, "sa/s": 1.0, "s/s": 1.0, "ks/s": 1e3, "ms/s": 1e6}
@@ -39,8 +42,9 @@ class Role(Enum):
     TIME = "time"
     INDEX = "index"
     LABEL = "label"
+    CALENDAR = "part of a date"
     SETTING = "setting"
-    OTHER = "not numbers"
+    OTHER = "text, empty or one value"
 
 
 def seconds_in(unit: str) -> float | None:
@@ -67,6 +71,20 @@ def by_title(title: str) -> Role | None:
     if _INDEX.fullmatch(stem) or re.search(r"[\s_]id$", title, re.IGNORECASE):
         return Role.INDEX
     return None
+
+
+def may_name_sensors(title: str) -> bool:
+    return bool(_SENSOR.fullmatch(folded(title)))
+
+
+def interleaves_sensors(column: Column) -> bool:
+    """Whether it says, row by row, which of several sensors was read."""
+    is_names = column.texts is not None or by_title(column.title) is Role.INDEX
+    if not (is_names and may_name_sensors(column.title)):
+        return False
+    names = column.read(0, min(column.length, 4096))
+    names = names[~np.isnan(names)]
+    return bool(np.count_nonzero(np.diff(names)) > max(len(names) / 4, 2 * len(np.unique(names))))
 
 
 def stated_rate(title: str, value: float, unit: str = "") -> float | None:
@@ -103,6 +121,9 @@ def assign(columns: Sequence[Column]) -> dict[Column, Role]:
     roles = {column: _plain_role(column) for column in columns}
     for group in {column.group for column in columns}:
         members = [column for column in columns if column.group == group]
+        calendar = [each for each in members if _CALENDAR.fullmatch(folded(each.title))]
+        if len(calendar) > 2:
+            roles.update(dict.fromkeys(calendar, Role.CALENDAR))
         is_timed = any(roles[column] is Role.TIME for column in members)
         signals = [column for column in members if roles[column] is Role.SIGNAL]
         for column in signals if len(signals) > 1 else ():
@@ -135,7 +156,7 @@ def _role_by_values(column: Column, signals: Sequence[Column], is_timed: bool) -
         return Role.TIME
     if not is_timed and (column.title == "t" or stem in ("temps", "tempo")) and _rises(column):
         return Role.TIME
-    if _counts(column):
+    if _counts(column) or (_COUNTER.fullmatch(stem) and _rises(column, _FEWEST_RISING)):
         return Role.INDEX
     is_axis = stem in ("x", "xaxis") or not column.is_named
     is_axis = is_axis and column is signals[0] and _rises(column, _FEWEST_RISING)

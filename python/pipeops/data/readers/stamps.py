@@ -22,7 +22,7 @@ _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 _STAMP = re.compile(
     r"(?P<date>[^:]*?)(?:(?:^|[\s,_T]+)(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d))?"
     r"(?:[.,:](?P<fraction>\d+))?\s*(?P<half>[ap]\.?m\.?)?"
-    r"\s*(?P<zone>Z|UTC|GMT)?(?P<offset>[+-]\d\d:?(?:\d\d)?)?)?",
+    r"\s*(?:(?P<zone>Z|UTC|GMT)|[a-z]{2,3}T)?(?P<offset>[+-]\d\d:?(?:\d\d)?)?)?",
     re.IGNORECASE,
 )
 _YEAR_FIRST = re.compile(r"(\d{4})([-/.]?)(\d\d?)\2(\d\d?)")
@@ -58,7 +58,7 @@ def parse(cell: str) -> tuple[float, float, float] | None:
     if not found or not (found["date"] or found["hour"]):
         return None
     key = _date_key(found["date"]) if found["date"] else 0
-    if key is None or (found["date"].isdecimal() and not found["hour"]):
+    if key is None:
         return None
     hour, minute, second = (int(found[part] or 0) for part in ("hour", "minute", "second"))
     if found["fraction"] and not found["second"]:

@@ -12,6 +12,7 @@ from pipeops.data import limits
 from pipeops.data.names import label_text
 from pipeops.data.readers import roles, stamps
 from pipeops.data.readers.columns import Column
+from pipeops.data.readers.grid import LONGEST_SHORT_GAP
 from pipeops.data.readers.layout import Layout
 from pipeops.data.readers.options import Reading
 from pipeops.data.readers.selection import check_channel_count, named
@@ -91,6 +92,7 @@ class _Stamps(_Decoder):
     def decode(self, cells: Any) -> NDArray[np.float64]:
         parts, wrong = stamps.decode(cells)
         self.note(cells, wrong)
+        self.values += int(np.count_nonzero(~np.isnan(parts[0])))
         return parts
 
     def complaint(self, cell: str) -> str:
@@ -139,11 +141,27 @@ def _frames(name: str, text: TextIO, layout: Layout, as_text: set[int]) -> Itera
         ) from None
 
 
+def _with_dropouts(frames: Iterator[Any]) -> Iterator[Any]:
+    """A few empty rows are spacing. A long run of them amid data is time with no samples."""
+    last = None
+    for frame in filter(len, frames):
+        lines = frame.index.to_numpy()
+        skips = np.diff(lines, prepend=lines[0] if last is None else last) - 1
+        last, long = lines[-1], np.flatnonzero(skips > LONGEST_SHORT_GAP)
+        lost = [np.arange(lines[row] - skips[row], lines[row]) for row in long]
+        yield frame.reindex(np.sort(np.concatenate([lines, *lost]))) if lost else frame
+
+
 def read_table(name: str, text: TextIO, layout: Layout, reading: Reading) -> list[Column]:
     if not reading.selectors and len(layout.numbers) > limits.MOST_CHANNELS + 8:
         check_channel_count(name, len(layout.numbers))
     limits.check(name, len(layout.titles), 16 * limits.MOST_CHANNELS, "columns", "pass --rows")
     labels = set(named(reading.any_label_column or "\0", layout.titles))
+    labels |= {
+        place
+        for place, title in enumerate(layout.titles)
+        if roles.may_name_sensors(title) and place not in layout.numbers
+    }
     decoders = [
         (_Labels if place in labels else _Stamps if place in layout.stamps else _Decoder)(
             layout, place
@@ -151,7 +169,9 @@ def read_table(name: str, text: TextIO, layout: Layout, reading: Reading) -> lis
         for place in range(len(layout.titles))
     ]
     spool = Spool(np.float64, lasting=False)
-    for frame in _frames(name, text, layout, labels | layout.stamps):
+    frames = _frames(name, text, layout, labels | layout.stamps)
+    is_timed = layout.stamps or roles.Role.TIME in map(roles.by_title, layout.titles)
+    for frame in _with_dropouts(frames) if layout.is_verbatim and not is_timed else frames:
         spool.append(np.concatenate([each.decode(frame[each.place]) for each in decoders]))
     columns, stamped, row = [], [], 0
     for decoder in decoders:

@@ -41,8 +41,8 @@ def plot_vmd(
         raise ValueError(
             f"{most} modes of {excerpt.length} samples are over the limit of "
             f"{_MOST_MODE_VALUES} values; "
-            f"pass a start and an end at most {0.99 * _MOST_MODE_VALUES / most / excerpt.rate:.3g} s "
-            "apart"
+            "pass a start and an end at most "
+            f"{0.99 * _MOST_MODE_VALUES / most / excerpt.rate:.3g} s apart"
         )
     samples = excerpt.read(0, excerpt.length)
     excerpt.refuse_missing(samples, 0)
