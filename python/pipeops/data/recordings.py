@@ -17,6 +17,7 @@ from pipeops.data.annotations import Clock, RowLabels
 from pipeops.data.names import folded, listed
 from pipeops.data.resampling import CellMeans, Polyphase
 from pipeops.ops import _checks
+from pipeops.signals.gaps import LONGEST_GAP, fill_gaps
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Samples: TypeAlias = NDArray[np.float32]
@@ -24,6 +25,8 @@ Samples: TypeAlias = NDArray[np.float32]
 BLOCK_VALUES = 1 << 21
 # Below this share of a model's rate, too much of the band that it learnt from is missing.
 _LEAST_RATE = 0.9
+# Up to this rate, a log holds readings rather than a waveform.
+FASTEST_READINGS = 10.0
 
 
 class Recording(ABC):
@@ -191,10 +194,28 @@ class Picked(_View):
         return samples if self._factors is None else samples * self._factors
 
 
+def resampler(source: Recording, sample_rate: float) -> CellMeans | Polyphase:
+    """The method that suits the recording."""
+    sizes = source.samples, source.sample_rate, sample_rate
+    if not source.is_log:
+        return Polyphase(source.read, *sizes)
+    if source.sample_rate <= FASTEST_READINGS:
+        return CellMeans(source.read, *sizes)
+    reach = 2 * (LONGEST_GAP + 1)
+
+    # A filter would spread each lost row of a waveform over its whole length.
+    def filled(start: int, stop: int) -> Samples:
+        first, end = max(start - reach, 0), min(stop + reach, source.samples)
+        return fill_gaps(source.read(first, end))[:, start - first : stop - first]
+
+    method = Polyphase(filled, *sizes)
+    method.look_ahead += reach
+    return method
+
+
 class _Resampled(_View):
     def __init__(self, source: Recording, sample_rate: float):
-        method = CellMeans if source.is_log else Polyphase
-        self._method = method(source.read, source.samples, source.sample_rate, sample_rate)
+        self._method = resampler(source, sample_rate)
         index = self._method.index
         super().__init__(source, sample_rate, source.n_channels, index(source.samples))
         self.channels = source.channels

@@ -173,6 +173,14 @@ def test_labels_are_spelt_one_way_and_are_no_signal(tmp_path):
         read(tmp_path, at(range(3)), labels=["Leak", "leak", "dry"])
 
 
+def test_a_waveform_with_a_lost_row_is_resampled_without_aliasing(tmp_path):
+    times = np.delete(np.arange(4000), 2000) / 4000
+    values = np.sin(2 * np.pi * 50 * times) + 0.1 * np.sin(2 * np.pi * 700 * times)
+    recording = read(tmp_path, times, values, title="time").conformed(1000, 1)
+    expected = np.sin(2 * np.pi * 50 * np.arange(100, 900) / 1000)
+    np.testing.assert_allclose(recording.read(100, 900)[0], expected, atol=0.01)
+
+
 def test_a_faster_log_is_averaged_and_keeps_its_gaps(tmp_path):
     seconds = np.r_[0:5, 6:8, 40:44]
     recording = read(tmp_path, at(seconds), seconds % 9, ["a"] * 7 + ["b"] * 4).conformed(0.5, 1)

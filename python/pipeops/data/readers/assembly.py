@@ -15,10 +15,7 @@ from pipeops.data.readers.grid import Grid, find_grid
 from pipeops.data.readers.options import Reading
 from pipeops.data.readers.roles import Role
 from pipeops.data.readers.selection import check_channel_count, named, select
-from pipeops.data.recordings import Recording
-
-# Slower than this, stamped rows are readings rather than a waveform.
-_FASTEST_LOG = 10.0
+from pipeops.data.recordings import FASTEST_READINGS, Recording
 
 _log = logging.getLogger("pipeops")
 
@@ -56,7 +53,7 @@ def assemble(name: str, contents: Contents, reading: Reading) -> Recording:
                 f"{rate:g} Hz; leave out --sample-rate"
             )
         recording.clock = replace(times.clock, origin=times.clock.at(grid.start))
-        recording.is_log |= rate <= _FASTEST_LOG
+        recording.is_log |= rate <= FASTEST_READINGS
     if labels:
         recording.row_labels = _row_labels(name, labels, signals[0].length, grid, rate)
         role[labels] = Role.LABEL

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeops.data.readers.columns import Column
-from pipeops.data.readers.grid import LONGEST_SHORT_GAP, Places
+from pipeops.data.readers.grid import Places
 from pipeops.data.readers.spool import Spool
 from pipeops.data.recordings import BLOCK_VALUES, Recording, Samples
+from pipeops.signals.gaps import LONGEST_GAP
 
 
 class Direct(Recording):
@@ -59,7 +60,7 @@ def in_blocks(columns: Sequence[Column]) -> Iterator[NDArray[np.floating]]:
 
 
 def long_gaps(places: Places) -> list[tuple[int, int]]:
-    before = np.flatnonzero(np.diff(places) > LONGEST_SHORT_GAP + 1)
+    before = np.flatnonzero(np.diff(places) > LONGEST_GAP + 1)
     return list(zip((places[before] + 1).tolist(), places[before + 1].tolist(), strict=True))
 
 
@@ -68,7 +69,7 @@ def on_grid(
 ) -> Iterator[NDArray[np.floating]]:
     """The grid less its long gaps. A point is the mean of its rows, or NaN if it has none."""
     steps = np.diff(places, prepend=0)
-    packed = np.cumsum(np.where(steps > LONGEST_SHORT_GAP + 1, 1, steps))
+    packed = np.cumsum(np.where(steps > LONGEST_GAP + 1, 1, steps))
     size = max(BLOCK_VALUES // len(columns), 1)
     for start in range(0, packed[-1] + 1, size):
         block = np.full((len(columns), min(size, packed[-1] + 1 - start)), np.nan)

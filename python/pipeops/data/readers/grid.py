@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 from pipeops.data import limits
 from pipeops.data.readers.columns import BLOCK_ROWS, Column
 from pipeops.data.readers.roles import rate_of_step
+from pipeops.signals.gaps import LONGEST_GAP
 
 Floats: TypeAlias = NDArray[np.float64]
 Places: TypeAlias = NDArray[np.int64]
 
-# A gap of more points than this is long: it is not filled, and no window spans it.
-LONGEST_SHORT_GAP = 10
 # Rounded stamps make a step look up to half as long again, and a lost row twice as long.
 _STRETCHED = 1.55
 _DAY = 86400
@@ -155,7 +154,7 @@ def _on_grid(seconds: Floats, rows: Places) -> Grid:
     points = (seconds - seconds[0]) * rate
     limits.check("its grid", int(points[-1]), limits.MOST_SAMPLES, "samples")
     # Each run keeps its own phase, or jitter would make rows half a step off collide.
-    firsts = np.flatnonzero(np.diff(points, prepend=-np.inf) > LONGEST_SHORT_GAP + 1.5)
+    firsts = np.flatnonzero(np.diff(points, prepend=-np.inf) > LONGEST_GAP + 1.5)
     phases = np.angle(np.add.reduceat(np.exp(2j * np.pi * (points % 1)), firsts)) / (2 * np.pi)
     places = np.round(points - np.repeat(phases, np.diff(firsts, append=len(points))))
     return Grid(rate, seconds[0], rows, (places - places[0]).astype(np.int64))

@@ -12,11 +12,11 @@ from pipeops.data import limits
 from pipeops.data.names import label_text
 from pipeops.data.readers import roles, stamps
 from pipeops.data.readers.columns import Column
-from pipeops.data.readers.grid import LONGEST_SHORT_GAP
 from pipeops.data.readers.layout import Layout
 from pipeops.data.readers.options import Reading
 from pipeops.data.readers.selection import check_channel_count, named
 from pipeops.data.readers.spool import Spool
+from pipeops.signals.gaps import LONGEST_GAP
 
 _BLOCK_CELLS = 1 << 18
 
@@ -147,7 +147,7 @@ def _with_dropouts(frames: Iterator[Any]) -> Iterator[Any]:
     for frame in filter(len, frames):
         lines = frame.index.to_numpy()
         skips = np.diff(lines, prepend=lines[0] if last is None else last) - 1
-        last, long = lines[-1], np.flatnonzero(skips > LONGEST_SHORT_GAP)
+        last, long = lines[-1], np.flatnonzero(skips > LONGEST_GAP)
         lost = [np.arange(lines[row] - skips[row], lines[row]) for row in long]
         yield frame.reindex(np.sort(np.concatenate([lines, *lost]))) if lost else frame
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pipeops.data.recordings import InMemory, Samples
+from pipeops.data.recordings import FASTEST_READINGS, InMemory, Samples
 from pipeops.workflow.pictures.excerpt import FEWEST_SAMPLES, Excerpt, outline
 from pipeops.workflow.pictures.power import band, measure
 from pipeops.workflow.pictures.scalogram import colour_limits, draw_image
@@ -16,13 +16,11 @@ if TYPE_CHECKING:
 
 MOST_TRACES = 8
 _ROWS = 64
-# Sensors that are read more slowly than this are known by their readings, not their spectra.
-_SLOWEST_WAVEFORM = 10.0
 
 
 def is_waveform(windows: Sequence[Samples], sample_rate: float) -> bool:
     length = windows[0].shape[1]
-    return length >= (FEWEST_SAMPLES if sample_rate > _SLOWEST_WAVEFORM else 512)
+    return length >= (FEWEST_SAMPLES if sample_rate > FASTEST_READINGS else 512)
 
 
 def draw(windows: Sequence[Samples], sample_rate: float) -> Iterator["Figure"]:
