@@ -144,8 +144,8 @@ def predictions(results: Rows) -> Iterator[str]:
         warning = f"  ({_FLAGS[result['flag']]})" if result["flag"] else ""
         yield f"  {when}  {verdict}{warning}"
         counts["no class" if label is None else label] += 1
-    summary = ", ".join(f"{label} {count}" for label, count in counts.most_common())
-    yield f"  {counts.total()} {kind}: {summary}"
+    summary = ", ".join(f"{label} ({count})" for label, count in counts.most_common())
+    yield f"  {counts.total()} {kind.removesuffix('s') if counts.total() == 1 else kind}: {summary}"
 
 
 def hits(found: Rows) -> list[str]:

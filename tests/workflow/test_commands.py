@@ -49,7 +49,7 @@ def test_predict_goes_on_past_a_bad_file(run, saved, data, tmp_path):
     assert {"path", "start", "end", "label", "probabilities"} <= set(lines[0])
     assert printed.err.count("\n") == 1 and "missing.wav" in printed.err
     silent = write(tmp_path / "silent.wav", 0 * tone("hum", 0))
-    assert run("predict", saved, silent).out.endswith("14 windows: no class 14\n")
+    assert run("predict", saved, silent).out.endswith("14 windows: no class (14)\n")
 
 
 def test_info(run, tmp_path):

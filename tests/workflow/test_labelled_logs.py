@@ -90,3 +90,12 @@ def test_labels_that_the_model_has_never_seen_are_named(trained, tmp_path):
     path.write_text(path.read_text().replace("shut", "burst"))
     with pytest.raises(ValueError, match=r"never seen.*'burst'"):
         pipeops.evaluate(trained, path)
+
+
+def test_a_spare_column_does_not_pass_a_training_log_off_as_a_test(trained, logs, tmp_path):
+    name = next(each["name"] for each in trained.config.trained_on if each["split"] == "train")
+    header, *rows = (logs / name).read_text().splitlines()
+    lines = [f"{header},spare", *(f"{row},{number % 7}" for number, row in enumerate(rows))]
+    (tmp_path / "wider.csv").write_text("\n".join(lines))
+    with pytest.raises(ValueError, match="trained or validated on this data"):
+        pipeops.evaluate(trained, tmp_path / "wider.csv")

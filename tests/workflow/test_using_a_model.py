@@ -5,7 +5,7 @@ import pytest
 import soundfile
 
 import pipeops
-from support.recordings import RATE, class_folders, tone, write
+from support.recordings import FOREST, RATE, class_folders, tone, write
 
 
 def test_new_data_is_scored_whole_and_mistakes_are_counted(model, tmp_path):
@@ -126,3 +126,32 @@ def test_too_few_recordings_give_a_within_recording_score_everywhere(run, tmp_pa
 def test_a_short_recording_is_named_in_the_scores(forest, tmp_path):
     write(class_folders(tmp_path, 1, 80) / "hum/brief.wav", tone("hum", 81, 0.05))
     assert "brief.wav" in " ".join(pipeops.evaluate(forest, tmp_path)["notes"])
+
+
+def test_a_window_in_which_a_sensor_dies_gets_no_class(forest):
+    samples = tone("whine", 43)
+    samples[:, 700:1300] = 0.1
+    for result in pipeops.predict(forest, samples):
+        dead = min(result["end"] * RATE, 1300) - max(result["start"] * RATE, 700)
+        if not 0 < dead < 64:
+            assert (result["label"], result["flag"]) == (
+                (None, "flat") if dead > 0 else ("whine", None)
+            )
+
+
+def test_padding_that_training_has_is_not_taken_for_a_dead_sensor():
+    X = np.stack([tone(("hum", "whine")[n % 2], n, 0.128)[0] for n in range(10)])
+    X[:, 150:] = 0
+    padded = pipeops.train((X, np.arange(10) % 2), sample_rate=RATE, **FOREST)
+    assert [each["label"] for each in pipeops.predict(padded, np.vstack([X[:2], 0 * X[0]]))] == [
+        "0",
+        "1",
+        None,
+    ]
+
+
+def test_results_before_a_bad_file_are_kept(forest, data):
+    results = pipeops.iter_predictions(forest, [data / "hum/0.wav", data / "whine"])
+    assert [next(results)["label"] for _ in range(14)] == ["hum"] * 14
+    with pytest.raises(IsADirectoryError, match="pass its files"):
+        next(results)

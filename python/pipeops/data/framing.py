@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -61,6 +61,8 @@ class Framing:
     channel_names: Sequence[str] | None = None
     # For a model of logs: the channels, such as an alarm's, that are often flat while they work.
     steady_channels: Sequence[bool] | None = None
+    # A channel is flat if it is still over one of a window's parts of this length.
+    flat_part: int | None = None
     cleaner: Cleaner | None = None
     # Whether a recording is one impulse response, and gives one window, at its onset.
     at_onset: bool = False
@@ -89,6 +91,14 @@ class Framing:
 
     def conformed(self, recording: Recording) -> Recording:
         return recording.conformed(self.sample_rate, self.n_channels, self.channel_names)
+
+    def matched(self, segments: Sequence[Segment]) -> list[Segment]:
+        """With only the model's channels, in its order: a spare column must not disguise a copy."""
+        recordings = {
+            each: each.conformed(each.sample_rate, self.n_channels, self.channel_names)
+            for each in dict.fromkeys(segment.recording for segment in segments)
+        }
+        return [replace(segment, recording=recordings[segment.recording]) for segment in segments]
 
     def limits(self, recording: Recording, start: float, end: float) -> tuple[int, int]:
         """These seconds of a conformed recording, in samples."""
@@ -131,13 +141,9 @@ class Framing:
             run = starts[index : index + self.block_size]
             raw, stretch, changes = self._read(recording, run[0], run[-1] + self.n_times, limits)
             windows = self._cut(stretch)
-            highest, lowest = windows.max(2), windows.min(2)
-            broken = _broken(highest, lowest)
             # Cleaning could give life to a dead sensor, so flatness is judged before it.
-            if raw is not stretch:
-                highest, lowest = (each.reduce(self._cut(raw), 2) for each in (np.fmax, np.fmin))
-            flat = highest == lowest
-            yield Block(run, stretch, windows, flat, self._defects(windows, broken, flat), changes)
+            flat = self._flat(self._cut(raw))
+            yield Block(run, stretch, windows, flat, self._defects(windows, flat), changes)
 
     def levels(self, windows: Samples) -> NDArray[np.float64]:
         """``(count, channels)``, in dB: a waveform's power about its mean, or a log's about 0."""
@@ -147,8 +153,13 @@ class Framing:
 
     def is_live(self, window: Samples) -> bool:
         """Whether one cleaned window, ``(channels, time)``, has no defect."""
-        highest, lowest = window[None].max(2), window[None].min(2)
-        return not self._defects(window[None], _broken(highest, lowest), highest == lowest)[0]
+        return not self._defects(window[None], self._flat(window[None]))[0]
+
+    def _flat(self, windows: Samples) -> NDArray[np.bool_]:
+        length = self.flat_part or self.n_times
+        edges = np.arange(self.n_times // length) * length
+        highest, lowest = (each.reduceat(windows, edges, 2) for each in (np.fmax, np.fmin))
+        return (highest == lowest).any(2)
 
     def _cut(self, stretch: Samples) -> Samples:
         return sliding_window_view(stretch, self.n_times, axis=1)[:, :: self.hop].transpose(1, 0, 2)
@@ -174,19 +185,14 @@ class Framing:
     def cleans(self, recording: Recording) -> bool:
         return self.of_logs or recording.is_log
 
-    def _defects(
-        self, windows: Samples, broken: NDArray[np.bool_], flat: NDArray[np.bool_]
-    ) -> list[str | None]:
+    def _defects(self, windows: Samples, flat: NDArray[np.bool_]) -> list[str | None]:
         """Why each window cannot be given a class, if it cannot. One dead channel is enough."""
+        broken = ~((windows.max((1, 2)) < _LARGEST) & (windows.min((1, 2)) > -_LARGEST))
         dead = flat.all(1) | (flat & np.logical_not(self.steady_channels or False)).any(1)
         idle = self.cleaner.below_threshold(windows) if self.cleaner else np.zeros_like(dead)
         causes = ("not-finite", "flat", "below-threshold", None)
         table = np.stack([broken, dead, idle, np.ones_like(dead)])
         return [causes[first] for first in table.argmax(0)]
-
-
-def _broken(highest: Samples, lowest: Samples) -> NDArray[np.bool_]:
-    return np.logical_not(((highest < _LARGEST) & (lowest > -_LARGEST)).all(1))
 
 
 def log_changes(changes: Counter[str], where: str) -> None:

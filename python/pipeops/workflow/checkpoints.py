@@ -22,8 +22,9 @@ class Checkpoint:
     """``run`` is everything that decides the result: the data, the settings and the seed."""
 
     def __init__(self, folder: Path, run: dict[str, Any]):
-        self.path, self._run = folder / CHECKPOINT, run
+        self.folder, self.path, self.run = folder, folder / CHECKPOINT, run
         self._next_save = 0.0
+        self.state: tuple[Tensors, dict[str, Any]] | None = None
 
     def save_if_due(self, tensors: Tensors, values: dict[str, Any]) -> None:
         began = time.monotonic()
@@ -34,14 +35,15 @@ class Checkpoint:
             for part, named in tensors.items()
             for name, each in named.items()
         }
-        notes = {"run": json.dumps(self._run), "values": json.dumps(values)}
-        self.path.parent.mkdir(parents=True, exist_ok=True)
+        notes = {"run": json.dumps(self.run), "values": json.dumps(values)}
+        self.folder.mkdir(parents=True, exist_ok=True)
         replace_file(self.path, safetensors.torch.save(flat, notes))
         self._next_save = began + (1 + _WORK_PER_SAVE) * (time.monotonic() - began)
 
-    def load(self) -> tuple[Tensors, dict[str, Any]] | None:
+    def load(self) -> None:
+        """Reads ``state``, if this run has left one."""
         if not self.path.is_file():
-            return None
+            return
         tensors: Tensors = {}
         try:
             with safetensors.safe_open(self.path, "pt") as file:
@@ -53,8 +55,8 @@ class Checkpoint:
             raise ValueError(
                 f"{self.path} is damaged; pass --overwrite in place of --resume to start again"
             ) from None
-        check_same_run(self.path.parent, run, self._run)
-        return tensors, values
+        check_same_run(self.folder, run, self.run)
+        self.state = tensors, values
 
 
 def check_same_run(folder: Path, then: dict[str, Any], now: dict[str, Any]) -> None:

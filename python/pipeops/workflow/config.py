@@ -28,6 +28,7 @@ class Config:
     options: dict[str, Any]
     reading: dict[str, Any]
     steady_channels: list[bool] | None
+    flat_part: int | None
     level_range: list[list[float]]
     training: dict[str, Any]
     trained_on: list[dict[str, Any]]
@@ -49,6 +50,7 @@ class Config:
 
     def _check(self) -> None:
         _checks.integer("hop", self.hop, most=self.n_times)
+        _checks.integer("flat_part", self.flat_part or 1, most=self.n_times)
         _checks.positive("sample_rate", self.sample_rate)
         if np.shape(np.array(self.level_range, float)) != (self.n_channels, 2):
             raise ValueError("level_range needs a low and a high value for each channel")
@@ -78,5 +80,6 @@ def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
         "channel_names": None,
         "reading": {},
         "steady_channels": None,
+        "flat_part": None,
         "trained_on": [entry | {"is_block": False, "marks": ""} for entry in fields["trained_on"]],
     }

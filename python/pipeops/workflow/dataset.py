@@ -48,7 +48,7 @@ def open_dataset(
         window = first.end - first.start if by_row else usual_window
     framing = _framing(segments, _checks.positive("window", window))
     # A recording that gives no window must not use up a place in the split.
-    fitting = marked(list(filter(framing.fits, segments)), framing.seconds)
+    fitting = marked(list(filter(framing.fits, framing.matched(segments))), framing.seconds)
     _log_overlaps(fitting)
     saved = reading.to_save([segment.recording for segment in segments])
     if not isinstance(data, (str, os.PathLike)):

@@ -62,7 +62,7 @@ def evaluate(
     segments = read_segments(data, options, groups, split, model.config.sample_rate)
     segments = grouped_by_name(segments, group, model.config.training.get("group"))
     seen = Seen(model.config.trained_on)
-    segments = marked(segments, model.window)
+    segments = marked(model.framing.matched(segments), model.window)
     group_numbers = scoring.group_numbers(segments)
     segments, scored = seen.held_out(segments)
     windows = Windows(segments, model.framing)

@@ -88,10 +88,10 @@ class Trainer:
         losses = [scores.get("val_loss", -epoch) for epoch, scores in enumerate(self.history)]
         return losses.index(min(losses)) + 1 if losses else 0
 
-    def fit(self, progress: bool, checkpoint: Checkpoint | None, resume: bool) -> dict[str, Any]:
+    def fit(self, progress: bool, checkpoint: Checkpoint | None) -> dict[str, Any]:
         """Trains until the validation loss stops falling, and leaves the best weights in place."""
-        if resume and checkpoint and (state := checkpoint.load()):
-            self._restore(*state)
+        if checkpoint and checkpoint.state:
+            self._restore(*checkpoint.state)
             _log.info("Resuming after epoch %d", len(self.history))
         is_main, epochs = self.accelerator.is_main_process, self.recipe.epochs
         with tqdm(

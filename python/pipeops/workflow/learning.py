@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
@@ -13,9 +13,9 @@ import torch
 
 from pipeops import models
 from pipeops.data.framing import Framing, log_changes
-from pipeops.data.names import listed
 from pipeops.data.recordings import Samples
 from pipeops.data.segments import Segment
+from pipeops.data.stillness import flat_part, steady_channels
 from pipeops.data.windows import Windows
 from pipeops.ops import _checks
 from pipeops.workflow import provenance
@@ -26,8 +26,6 @@ from pipeops.workflow.fitting import Trainer
 from pipeops.workflow.model import Model
 from pipeops.workflow.objective import with_noisy_copies
 
-# A log's channel that is flat in this share of the training windows is not dead when it is flat.
-_STEADY_SHARE = 0.02
 _RESULTS = ("val_accuracy", "best_epoch", "history", "cleaning")
 
 _log = logging.getLogger("pipeops")
@@ -88,6 +86,7 @@ def configure(plan: Plan, dataset: Dataset, segments: Sequence[Segment], process
         options=_as_json({**models.options(plan.model), **plan.recipe.options}),
         reading=_as_json(dataset.reading),
         steady_channels=None,
+        flat_part=None,
         level_range=[],
         training=_as_json(training),
         trained_on=provenance.describe(segments),
@@ -113,7 +112,6 @@ def learn(
     segments: Sequence[Segment],
     accelerator: Any,
     checkpoint: Checkpoint | None = None,
-    resume: bool = False,
 ) -> Model:
     with torch.random.fork_rng():
         torch.manual_seed(plan.seed)
@@ -129,7 +127,7 @@ def learn(
         trainer = Trainer(
             accelerator, model.network, plan.recipe, config.labels, training, validation, plan.seed
         )
-        config.training |= trainer.fit(plan.progress, checkpoint, resume)
+        config.training |= trainer.fit(plan.progress, checkpoint)
         model.network.cpu().eval()
     return model
 
@@ -158,7 +156,9 @@ def _windows(model: Model, segments: Sequence[Segment]) -> tuple[Windows, Window
     if cleaner is not None:
         cleaner.fit(_logs(own, model.framing))
     if cleaner is not None or any(segment.recording.is_log for segment in own):
-        config.steady_channels = _steady_channels(own, model.framing)
+        config.steady_channels = steady_channels(own, model.framing)
+    else:
+        config.flat_part = flat_part(own, model.framing)
     training, validation = Windows(own, model.framing), Windows(held_out, model.framing)
     if untrained := sorted(set(config.labels) - set(training.labels)):
         raise ValueError(
@@ -177,24 +177,6 @@ def _logs(segments: Sequence[Segment], framing: Framing) -> Iterator[tuple[Sampl
         clock, limits = recording.clock, framing.limits(recording, segment.start, segment.end)
         for first, samples in recording.blocks(*limits):
             yield samples, clock.stamp(first / framing.sample_rate) if clock else None
-
-
-def _steady_channels(segments: Sequence[Segment], framing: Framing) -> list[bool]:
-    flat = [np.zeros((0, framing.n_channels), bool)]
-    plain = replace(framing, cleaner=None)
-    for segment in segments:
-        recording = plain.conformed(segment.recording)
-        limits = plain.limits(recording, segment.start, segment.end)
-        for starts in plain.starts(recording, *limits):
-            flat += [block.flat for block in plain.blocks(recording, starts, limits)]
-    windows = np.concatenate(flat)
-    live = windows[~windows.all(1)]
-    steady = live.sum(0) > _STEADY_SHARE * len(live)
-    if steady.any():
-        names = framing.channel_names or [str(n + 1) for n in range(framing.n_channels)]
-        often = listed(name for name, flag in zip(names, steady, strict=True) if flag)
-        _log.info("Often flat in training, so not taken for dead when flat: %s", often)
-    return steady.tolist()
 
 
 def _fit_pipeline(

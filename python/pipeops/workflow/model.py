@@ -66,6 +66,7 @@ class Model:
             config.hop,
             config.channel_names,
             config.steady_channels,
+            config.flat_part,
             self.network.cleaner if self.is_network else None,
             bool(config.options.get("onset")),
         )

@@ -5,15 +5,17 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, tee
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pipeops.data.framing import Block, log_changes
+from pipeops.data.framing import Block, Framing, log_changes
 from pipeops.data.readers import Reading, from_array, open_recordings
 from pipeops.data.recordings import PathLike, Recording, real_array
 from pipeops.data.segments import array_recordings
+from pipeops.workflow import pictures
 from pipeops.workflow.model import Model, as_model
 from pipeops.workflow.results import Prediction, merge_events
 
@@ -47,29 +49,33 @@ def iter_predictions(
 ) -> Iterator[Prediction]:
     """:func:`predict`, a window at a time, in memory that does not grow with the recording."""
     model = as_model(model)
+    if plot is not None:
+        pictures.check_target(plot)
     paths = source if isinstance(source, (list, tuple)) else [source]
     files = [path for path in paths if isinstance(path, (str, os.PathLike))]
     recordings: Iterable[Recording]
     if len(files) == len(paths):
         options = model.reading(reading)
-        recordings = (each for path in files for each in open_recordings(path, options))
+        recordings = (each for path in files for each in _file_recordings(path, options))
     else:
         options = model.array_reading(reading)
         recordings = _array_recordings(model, real_array("source", source), options)
     if plot is None:
-        for recording in recordings:
-            yield from predictions_of(model, recording, options)
+        yield from _predictions(model, recordings, options)
         return
-    from pipeops.workflow import pictures
-
-    pictures.check_target(plot)
     recording, *others = islice(recordings, 2)
     if others:
         raise ValueError("a plot shows one recording, but there are several; pass one")
-    results, copies = tee(predictions_of(model, recording, options))
+    results, copies = tee(_predictions(model, [recording], options))
     yield from results
     shown = model.framing.conformed(recording)
     pictures.plot_events(shown, list(merge_events(copies)), plot, labels=model.labels)
+
+
+def _file_recordings(path: PathLike, reading: Reading) -> list[Recording]:
+    if Path(path).is_dir():
+        raise IsADirectoryError(f"{path} is a folder; pass its files, as in {Path(path, '*.wav')}")
+    return open_recordings(path, reading)
 
 
 def _array_recordings(model: Model, array: Any, reading: Reading) -> list[Recording]:
@@ -79,17 +85,40 @@ def _array_recordings(model: Model, array: Any, reading: Reading) -> list[Record
     return [from_array("array", array, reading, model.config.sample_rate)]
 
 
-def predictions_of(model: Model, recording: Recording, reading: Reading) -> Iterator[Prediction]:
-    framing, (start, end) = model.framing, reading.span(recording)
+def _predictions(
+    model: Model, recordings: Iterable[Recording], reading: Reading
+) -> Iterator[Prediction]:
+    """Short recordings, such as a table's rows, are judged together."""
+    pending: list[tuple[Recording, Block]] = []
+    count, enough = 0, model.framing.block_size
+    try:
+        for each in recordings:
+            for recording, block in _blocks(model.framing, each, reading):
+                pending.append((recording, block))
+                count += len(block.starts)
+                if 2 * count >= enough:
+                    ready, pending, count = pending, [], 0
+                    yield from judged(model, ready)
+    except (ValueError, OSError):
+        yield from judged(model, pending)  # what came before the fault is still good
+        raise
+    yield from judged(model, pending)
+
+
+def _blocks(
+    framing: Framing, recording: Recording, reading: Reading
+) -> Iterator[tuple[Recording, Block]]:
+    start, end = reading.span(recording)
     recording = framing.conformed(recording)
     limits = framing.limits(recording, start, end)
     runs = framing.starts(recording, *limits)
     if not runs:
         longest = max((b - a for a, b in recording.runs(*limits)), default=0) / framing.sample_rate
+        part = f" from {start:g} to {end:g} s" if reading.start or reading.end else ""
         where = " between its gaps" if recording.gaps else ""
         raise ValueError(
-            f"{recording.name} lasts {longest:g} s{where}, less than the model's window of "
-            f"{model.window:g} s; pass a longer recording"
+            f"{recording.name}{part} lasts {longest:g} s{where}, less than the model's window of "
+            f"{framing.seconds:g} s; pass a longer recording"
         )
     if passed_over := len(recording.runs(*limits)) - len(runs):
         _log.warning(
@@ -100,38 +129,42 @@ def predictions_of(model: Model, recording: Recording, reading: Reading) -> Iter
     for starts in runs:
         for block in framing.blocks(recording, starts, limits):
             changes += block.changes
-            yield from judged(model, recording, block)
+            yield recording, block
     log_changes(changes, recording.name)
 
 
-def judged(model: Model, recording: Recording, block: Block) -> Iterator[Prediction]:
-    framing, clock, usable = model.framing, recording.clock, block.usable
-    rate, verdicts = framing.sample_rate, {}
-    if usable:
-        windows = block.windows[usable]
-        seconds = np.array(block.starts)[usable] / rate
-        stamps = np.array([clock.stamp(each) for each in seconds]) if clock else None
-        found = zip(
-            model.probabilities(windows, stamps),
-            model.is_unusual(framing.levels(windows)),
-            strict=True,
-        )
-        verdicts = dict(zip(usable, found, strict=True))
-    for index, first in enumerate(block.starts):
-        start, end = first / rate, (first + framing.n_times) / rate
-        result = Prediction(
-            path=recording.name,
-            start=start,
-            end=end,
-            label=None,
-            probabilities=None,
-            flag=block.defects[index] or "not-finite",
-        )
-        if clock:
-            result["start_time"], result["end_time"] = clock.text(start), clock.text(end)
-        if index in verdicts and np.isfinite(verdicts[index][0]).all():
-            probabilities, is_unusual = verdicts[index]
-            result["label"] = model.labels[probabilities.argmax()]
-            result["probabilities"] = dict(zip(model.labels, probabilities.tolist(), strict=True))
-            result["flag"] = "level" if is_unusual else None
-        yield result
+def judged(model: Model, blocks: Sequence[tuple[Recording, Block]]) -> Iterator[Prediction]:
+    framing, verdicts = model.framing, _verdicts(model, blocks)
+    for recording, block in blocks:
+        for first, defect in zip(block.starts, block.defects, strict=True):
+            start, end = (edge / framing.sample_rate for edge in (first, first + framing.n_times))
+            result = Prediction(
+                path=recording.name,
+                start=start,
+                end=end,
+                label=None,
+                probabilities=None,
+                flag=defect or "not-finite",
+            )
+            if clock := recording.clock:
+                result["start_time"], result["end_time"] = clock.text(start), clock.text(end)
+            chances, is_unusual = (None, False) if defect else next(verdicts)
+            if chances is not None and np.isfinite(chances).all():
+                result["label"] = model.labels[chances.argmax()]
+                result["probabilities"] = dict(zip(model.labels, chances.tolist(), strict=True))
+                result["flag"] = "level" if is_unusual else None
+            yield result
+
+
+def _verdicts(model: Model, blocks: Sequence[tuple[Recording, Block]]) -> Iterator[tuple[Any, Any]]:
+    """Each usable window's probabilities, and whether its level is unusual."""
+    framing = model.framing
+    windows = np.concatenate([block.windows[block.usable] for _, block in blocks])
+    stamps = [
+        recording.clock.stamp(block.starts[index] / framing.sample_rate)
+        for recording, block in blocks
+        if recording.clock
+        for index in block.usable
+    ]
+    found = model.probabilities(windows, np.array(stamps) if len(stamps) == len(windows) else None)
+    yield from zip(found, model.is_unusual(framing.levels(windows)), strict=True)

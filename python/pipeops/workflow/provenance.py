@@ -71,7 +71,7 @@ class Seen(Covered):
             ]
         if not test:
             raise ValueError(
-                "the model was trained or validated on this data, which has no test split; "
+                "the model was trained or validated on this data, and none of it was held out; "
                 "evaluate on other recordings"
             )
         return test, "test"

@@ -12,7 +12,7 @@ from typing import Any
 from pipeops.data.folders import PARTIAL, check_free, replace_file, write_durably
 from pipeops.data.recordings import PathLike
 
-CONFIG, CHECKPOINT = "config.json", "checkpoint.safetensors"
+CONFIG, CHECKPOINT = "config.json", "unfinished-run.safetensors"
 NETWORK, PIPELINE = "model.safetensors", "model.skops"
 _FILES = (CONFIG, NETWORK, PIPELINE, CHECKPOINT)
 
@@ -27,6 +27,9 @@ def holds_model(folder: PathLike) -> bool:
 def check_target(folder: PathLike, overwrite: bool) -> None:
     """Raises unless a model may be saved there. Other programs use these file names too."""
     ours = [CHECKPOINT, *(name + PARTIAL for name in _FILES)]
+    # A file that turned up during a run, such as its log, must not cost the run.
+    if Path(folder, CHECKPOINT).is_file():
+        ours += {each.name for each in Path(folder).iterdir()} - set(_FILES)
     check_free(folder, [*ours, *_FILES] if holds_model(folder) else ours)
     if holds_model(folder) and not overwrite:
         raise FileExistsError(

@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike
 
 from pipeops.data.annotations import Clock
 from pipeops.data.readers import from_array
-from pipeops.data.recordings import PathLike, Recording, Samples
-from pipeops.data.resampling import CellMeans, Polyphase
+from pipeops.data.recordings import PathLike, Recording, Samples, resampler
 from pipeops.workflow.model import Model, as_model
 from pipeops.workflow.prediction import judged
 from pipeops.workflow.results import Prediction
@@ -72,9 +71,7 @@ class Stream:
         # The samples to either side of a window that resampling and cleaning read.
         self._margin = math.ceil(framing.reach * self._ratio) if framing.of_logs else 0
         if rate != framing.sample_rate:
-            method = (CellMeans if framing.of_logs else Polyphase)(
-                self._source.read, 0, rate, framing.sample_rate
-            )
+            method = resampler(self._source, framing.sample_rate)
             self._ratio = 2**60 / method.index(2**60)
             self._margin += method.look_ahead + math.ceil(self._ratio)
         self._next, self._closed = 0, False
@@ -101,7 +98,7 @@ class Stream:
             return []
         recording = framing.conformed(self._source)
         blocks = framing.blocks(recording, starts, (0, recording.samples))
-        results = [each for block in blocks for each in judged(self._model, recording, block)]
+        results = [each for block in blocks for each in judged(self._model, [(recording, block)])]
         self._next = starts[-1] + framing.hop
         self._source.forget_before(int(self._next * self._ratio) - self._margin)
         return results

@@ -1,6 +1,7 @@
 """From labelled data to a trained model."""
 
 import logging
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -77,18 +78,17 @@ def train(
         )
     with accelerated(models.is_network(model), device, mixed_precision) as accelerator:
         config = configure(plan, dataset, segments, accelerator.num_processes)
-        run = run_of(config)
-        trained = _finished(folder, run, overwrite) if folder and resume else None
+        checkpoint = Checkpoint(folder, run_of(config)) if folder else None
+        finished = _resume(checkpoint, overwrite) if checkpoint and resume else None
         # No process may write to the folder while another still looks at it.
         accelerator.wait_for_everyone()
-        is_new = trained is None
-        checkpoint = Checkpoint(folder, run) if folder else None
-        trained = trained or learn(plan, config, segments, accelerator, checkpoint, resume)
-        if folder and accelerator.is_main_process:
-            if is_new:
-                trained.save(folder, overwrite=overwrite)
-            storage.settle(folder)
-            (folder / storage.CHECKPOINT).unlink(missing_ok=True)
+        trained = finished or learn(plan, config, segments, accelerator, checkpoint)
+        if checkpoint and accelerator.is_main_process:
+            if not finished:
+                # A checkpoint beside a model shows that its run was told to replace it.
+                trained.save(checkpoint.folder, overwrite=overwrite or bool(checkpoint.state))
+            storage.settle(checkpoint.folder)
+            checkpoint.path.unlink(missing_ok=True)
         accelerator.wait_for_everyone()
     return trained
 
@@ -111,16 +111,15 @@ def _check_folder(folder: Path | None, overwrite: bool, resume: bool) -> None:
         )
 
 
-def _finished(folder: Path, run: dict[str, Any], overwrite: bool) -> Model | None:
-    """The folder's model, if this very run made it. Another is replaced only on request."""
-    if not storage.holds_model(folder):
-        return None
-    try:
-        model = load(folder)
-        check_same_run(folder, run_of(model.config), run)
-    except ValueError:
-        if overwrite:
-            return None
-        raise
-    _log.info("The run in %s had already finished", folder)
-    return model
+def _resume(checkpoint: Checkpoint, overwrite: bool) -> Model | None:
+    """Loads the checkpoint, and returns the folder's model if this very run has made it."""
+    folder = checkpoint.folder
+    with suppress(ValueError) if overwrite else nullcontext():
+        checkpoint.load()
+    if storage.holds_model(folder):
+        with suppress(ValueError) if overwrite or checkpoint.state else nullcontext():
+            model = load(folder)
+            check_same_run(folder, run_of(model.config), checkpoint.run)
+            _log.info("The run in %s had already finished", folder)
+            return model
+    return None
