@@ -5,6 +5,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 from types import MappingProxyType
 from typing import Any, TypeAlias
 
@@ -219,7 +220,11 @@ class _Resampled(_View):
         index = self._method.index
         super().__init__(source, sample_rate, source.n_channels, index(source.samples))
         self.channels = source.channels
+        # A block at a low rate can be very many samples at the source's.
+        self._piece = max(index(BLOCK_VALUES // source.n_channels), 256)
         self.gaps = [(index(first), index(end)) for first, end in source.gaps]
 
     def read(self, start: int, stop: int) -> Samples:
-        return self._method.read(start, stop)
+        edges = [*range(start, stop, self._piece), stop]
+        pieces = [self._method.read(first, end) for first, end in pairwise(edges)]
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces, 1)

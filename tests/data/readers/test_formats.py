@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pipeops
-from pipeops.data import limits
+from pipeops.data import limits, recordings
 from pipeops.data.readers import Reading, open_recording
 from pipeops.data.readers.spool import Spool
 
@@ -168,7 +168,7 @@ def test_arrays_of_different_lengths_are_listed_to_choose_from(tmp_path, save):
     save(path := tmp_path / "a.mat", {"run": run, "gains": np.array([1.0, 0.5, 3.0])})
     with pytest.raises(ValueError, match=r"--channels.*run\.x:2 \(200 samples\).*gains \(3"):
         open_recording(path)
-    recording = open_recording(path, Reading(channels="run.x"))
+    recording = open_recording(path, Reading(channels="x"))
     assert recording.sample_rate == RATE
     np.testing.assert_array_equal(whole(recording), SAMPLES[:2])
 
@@ -260,3 +260,12 @@ def test_a_small_file_that_claims_a_huge_array_is_refused_before_decoding(tmp_pa
             file.create_dataset(name, (1, 1 << 39), "f8", chunks=(1, 1024))
     with pytest.raises(ValueError, match="over the limit"):
         open_recording(path, Reading(RATE))
+
+
+def test_a_much_faster_recording_is_resampled_in_bounded_pieces(monkeypatch):
+    source = recordings.InMemory("a", np.random.default_rng(0).normal(size=60_000), 20_000)
+    expected, lengths, read = whole(source.conformed(1000, 1)), [], source.read
+    monkeypatch.setattr(recordings, "BLOCK_VALUES", 6000)
+    source.read = lambda start, stop: lengths.append(stop - start) or read(start, stop)
+    np.testing.assert_allclose(whole(source.conformed(1000, 1)), expected, atol=1e-7)
+    assert max(lengths) < 9000

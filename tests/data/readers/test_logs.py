@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import pipeops
 from pipeops.data.readers import Reading, open_recording
+from pipeops.data.readers.columns import BLOCK_ROWS
 
 START = datetime(2024, 3, 14, 23, 58)
 NAN = np.nan
@@ -205,3 +206,16 @@ def test_a_faster_log_is_averaged_and_keeps_its_gaps(tmp_path):
 def test_what_is_wrong_or_ambiguous_is_named(tmp_path, times, options, message):
     with pytest.raises(ValueError, match=message):
         read(tmp_path, times, **options)
+
+
+def test_times_and_labels_across_blocks(tmp_path):
+    count = BLOCK_ROWS + 1000
+    time, state = np.arange(count) / 1000, np.arange(count) >= BLOCK_ROWS + 500
+    np.savez(tmp_path / "a.npz", time=time, x=np.zeros(count, np.int8), state=state * 2.0)
+    recording = open_recording(tmp_path / "a.npz", Reading(label_column="state"))
+    assert (recording.sample_rate, recording.samples, recording.is_log) == (1000, count, False)
+    starts = (BLOCK_ROWS + np.array([-300, 1, 400])) / 1000
+    assert recording.row_labels.majority(starts, starts + 0.6) == ["0", "0", "2"]
+    time[BLOCK_ROWS:] += 1
+    np.savez(tmp_path / "a.npz", time=time, x=np.zeros(count, np.int8))
+    assert open_recording(tmp_path / "a.npz").gaps == [(BLOCK_ROWS, BLOCK_ROWS + 1000)]

@@ -43,7 +43,7 @@ def select(
         if not found:
             pattern = re.escape(folded(selector)).replace(r"\*", ".*").replace(r"\?", ".")
             # The name of a group or a matrix stands for all that it holds.
-            pattern += "([:/.].*)?"
+            pattern = rf"{pattern}([:/.].*)?|.*\.{pattern}:\d+"
             found = [i for i, name in enumerate(names) if re.fullmatch(pattern, folded(name))]
         if not found:
             raise ValueError(
