@@ -86,3 +86,18 @@ def test_the_paper_recipe_is_the_papers():
         0.97,
         0.3,
     ]
+
+
+def test_an_offset_counts_only_when_it_is_kept():
+    x = torch.randn(4, 1, 200) + torch.arange(4.0).view(4, 1, 1)
+    sizes = {"n_channels": 1, "n_classes": 2, "sample_rate": 1, "n_times": 200, "n_columns": 4}
+    plain, kept = (
+        models.create("cnn-gru", keep_offset=each, **sizes).eval() for each in (False, True)
+    )
+    kept.prepare([x])
+    assert_near(plain(x + 0.1), plain(x), 1e-4)
+    # 0.1 is two rungs of the ladder, and each rung goes from -1 to 1.
+    rungs = 0.1 / x.mean(-1).std(correction=0).item() * 127 / 6
+    moved = (kept.features(x + 0.1) - kept.features(x)).sum(1)
+    assert moved.tolist() == pytest.approx([2 * rungs] * 4, rel=0.01)
+    assert kept(torch.cat([0 * x, 1e30 * x])).isfinite().all()

@@ -92,8 +92,9 @@ def test_awkward_signals_give_every_trained_weight_a_finite_gradient(name):
 def test_a_few_steps_lower_the_loss(name):
     network, (x, targets) = small(name), tones(9)
     network.prepare([x])
-    optimizer, losses = torch.optim.Adam(network.parameters(), 1e-3, fused=True), []
-    for _ in range(12):
+    rate = models.recipe(name).learning_rate
+    optimizer, losses = torch.optim.Adam(network.parameters(), rate, fused=True), []
+    for _ in range(20):
         logits = network.with_margin(network(x, starts(9)), targets)
         loss = torch.nn.functional.cross_entropy(logits, targets)
         loss.backward()

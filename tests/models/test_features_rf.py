@@ -52,6 +52,14 @@ def test_units_do_not_matter():
     assert volts == pytest.approx(tiny)
 
 
+@pytest.mark.parametrize(("classifier", "needs"), [("svm", 3), ("knn", 5)])
+def test_too_few_windows_for_a_classifier(classifier, needs):
+    sizes = {"n_channels": 1, "n_classes": 2, "sample_rate": 1, "n_times": 20}
+    pipeline = models.create("features-rf", classifier=classifier, **sizes)
+    with pytest.raises(ValueError, match=f"{classifier} needs {needs} training windows"):
+        models.fit_pipeline(pipeline, [(np.eye(4, 20), [0, 1, 0, 1])])
+
+
 def test_the_extreme_learning_machine_is_a_scikit_learn_classifier():
     results = check_estimator(ExtremeLearningMachine(40), on_skip=None, on_fail=None)
     assert [each["check_name"] for each in results if each["status"] == "failed"] == []

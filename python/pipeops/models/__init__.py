@@ -110,6 +110,8 @@ def create(
 
 def fit_pipeline(pipeline: Any, batches: Iterable[tuple[Samples, ArrayLike]], seed: int = 0) -> Any:
     """``pipeline.fit`` on batches of ``(windows, targets)``, holding only their features."""
+    from pipeops.models.estimators import require_windows
+
     seeds = [key for key in pipeline.get_params() if key.endswith("random_state")]
     pipeline.set_params(**dict.fromkeys(seeds, seed % 2**32))
     # The leading steps that learn nothing can run a batch at a time.
@@ -117,10 +119,14 @@ def fit_pipeline(pipeline: Any, batches: Iterable[tuple[Samples, ArrayLike]], se
         index for index, (_, step) in enumerate(pipeline.steps) if not hasattr(step, "stateless")
     )
     found = [(pipeline[:fixed].transform(windows), targets) for windows, targets in batches]
-    pipeline[fixed:].fit(*(np.concatenate(each) for each in zip(*found, strict=True)))
+    features, targets = (np.concatenate(each) for each in zip(*found, strict=True))
+    require_windows(pipeline[-1], targets)
+    pipeline[fixed:].fit(features, targets)
     return pipeline
 
 
 def trusted_types() -> list[str]:
     """The types, beyond skops's own list, that a saved pipeline may hold."""
-    return list(import_module(f"{__name__}.estimators").TRUSTED_TYPES)
+    from pipeops.models.estimators import TRUSTED_TYPES
+
+    return list(TRUSTED_TYPES)

@@ -1,6 +1,7 @@
 """A scalogram CNN and a deformable-convolution GRU side by side, joined by their SNR."""
 
 import math
+from collections.abc import Iterable
 from typing import ClassVar
 
 import numpy as np
@@ -8,13 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from pipeops.models.base import Network
-from pipeops.models.preprocessing import POWER_FLOOR, by_peak, centred, in_frames
+from pipeops.models.preprocessing import POWER_FLOOR, Standardiser, by_peak, centred, in_frames
 from pipeops.models.recipes import Recipe
 from pipeops.nn import CoordinateAttention, DCNv4, LDConv, Scalogram, SNRFusion
 from pipeops.ops import _checks
 
 _FEATURES = 384
 _FRAMES_PER_STEP = 16
+_THRESHOLDS = 128
 
 
 class _SpectralBranch(nn.Module):
@@ -74,6 +76,27 @@ class _TemporalBranch(nn.Module):
             steps = norm(steps.flatten(0, 1)).relu().view(steps.shape)
         steps = nn.functional.adaptive_avg_pool1d(steps.mT, self.n_steps).mT
         return self.dropout(self.gru(steps)[0]).mean(1)
+
+
+class _Offsets(nn.Module):
+    """Each channel's mean and level, against a ladder of soft thresholds: ``(B, 256 C)``.
+
+    Classes may differ by a small part of the offsets' spread, which one input would not resolve.
+    """
+
+    def __init__(self, n_channels: int):
+        super().__init__()
+        self.standardise = Standardiser(n_channels, 2)
+
+    @staticmethod
+    def measure(x: Tensor) -> Tensor:
+        variance, mean = torch.var_mean(x.double(), -1, correction=0)
+        return torch.stack([mean, (variance + 1e-60).log()], -1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        scores = self.standardise(self.measure(x))[..., None]
+        ladder = torch.linspace(-3, 3, _THRESHOLDS, device=x.device)
+        return ((scores - ladder) * (_THRESHOLDS / 6)).tanh().flatten(1)
 
 
 class CnnGru(Network):
@@ -144,6 +167,7 @@ class CnnGru(Network):
         omega0: float = 6.0,
         pre_emphasis: float = 0.97,
         keep_level: bool = False,
+        keep_offset: bool = False,
         fault_band: tuple[float, float] | None = None,
         gamma: float = 0.1,
         snr_threshold: float = 5.0,
@@ -180,8 +204,9 @@ class CnnGru(Network):
             gamma=gamma,
             threshold=snr_threshold,
         )
+        self.offsets = _Offsets(n_channels) if _checks.flag("keep_offset", keep_offset) else None
         self.head = nn.Sequential(
-            nn.Linear(2 * _FEATURES, 1280),
+            nn.Linear(2 * _FEATURES + keep_offset * 2 * n_channels * _THRESHOLDS, 1280),
             nn.BatchNorm1d(1280),
             nn.ReLU(inplace=True),
             nn.Linear(1280, n_classes),
@@ -193,15 +218,21 @@ class CnnGru(Network):
         # The first sample has no past. Left as it is, it would be a click that sets the peak.
         return by_peak(x - self.pre_emphasis * torch.cat([x[..., :1], x[..., :-1]], -1))
 
+    def prepare(self, batches: Iterable[Tensor]) -> None:
+        if self.offsets is not None:
+            for batch in batches:
+                self.offsets.standardise.learn(self.offsets.measure(batch))
+
     def features(self, x: Tensor, start: Tensor | None = None) -> Tensor:
         waveform, peak = self.preprocess(x)
         image = (self.scalogram(waveform) + POWER_FLOOR).log()
         if self.keep_level:
             image = image + 2 * peak.log()[..., None]
         dtype = self.spectral.stem.weight.dtype
-        return self.fusion(
+        fused = self.fusion(
             self.spectral(image.to(dtype)), self.temporal(waveform.to(dtype)), waveform
         )
+        return fused if self.offsets is None else torch.cat([fused, self.offsets(x).to(fused)], 1)
 
     def classify(self, features: Tensor) -> Tensor:
         return self.head(features)

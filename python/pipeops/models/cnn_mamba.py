@@ -84,7 +84,7 @@ class CnnMamba(Network):
     """The fine-grained leak classifier. docs/cnn-mamba.md describes each option."""
 
     default_window = 1.0
-    demo: ClassVar = {"epochs": 12, "colour": 0}
+    demo: ClassVar = {"epochs": 10}
     recipes: ClassVar = {
         "paper": Recipe(
             epochs=100,
@@ -99,16 +99,15 @@ class CnnMamba(Network):
             class_weights=False,
         ),
         "default": Recipe(
-            epochs=30,
-            patience=30,
+            epochs=20,
+            patience=20,
             batch_size=16,
             learning_rate=2e-3,
             final_learning_rate=1e-5,
             weight_decay=0.05,
             warmup=0.1,
             jitter=True,
-            colour=2.0,
-            stretch=0.05,
+            stretch=0.03,
             averaging=0.98,
             noisy_share=0.25,
             options={

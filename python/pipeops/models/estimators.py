@@ -113,6 +113,17 @@ class ExtremeLearningMachine(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         return self.classes_[likeliest]
 
 
+def require_windows(classifier: Any, targets: NDArray[Any]) -> None:
+    fewest = np.unique(targets, return_counts=True)[1].min()
+    if isinstance(classifier, CalibratedClassifierCV) and fewest < classifier.cv:
+        needed = f"svm needs {classifier.cv} training windows of each class, but one has {fewest}"
+    elif isinstance(classifier, KNeighborsClassifier) and len(targets) < classifier.n_neighbors:
+        needed = f"knn needs {classifier.n_neighbors} training windows, but has {len(targets)}"
+    else:
+        return
+    raise ValueError(f"{needed}; add recordings, or use the forest")
+
+
 def classifier_steps(name: str, n_trees: int) -> list[tuple[str, Any]]:
     """A pipeline's last steps."""
     _checks.integer("n_trees", n_trees, most=10_000)

@@ -63,18 +63,24 @@ class _TransformerLstm(Network):
             class_weights=False,
         ),
         "default": Recipe(
-            epochs=20,
-            patience=20,
+            epochs=16,
+            patience=16,
             batch_size=32,
-            learning_rate=1e-3,
+            learning_rate=1e-2,
             final_learning_rate=1e-5,
-            weight_decay=0.05,
+            weight_decay=0.3,
             warmup=0.1,
             jitter=True,
             class_weights=False,
             averaging=0.98,
             label_smoothing=0.05,
-            options={"clock": False, "width": 32, "depth": 1},
+            options={
+                "clock": False,
+                "width": 16,
+                "depth": 1,
+                "dropout": 0.0,
+                "channel_gates": True,
+            },
         ),
     }
 
@@ -90,6 +96,7 @@ class _TransformerLstm(Network):
         width: int = 64,
         depth: int = 2,
         dropout: float = 0.1,
+        channel_gates: bool = False,
         clock: bool = True,
         methane: str | int | None = None,
         temperature: str | int | None = None,
@@ -132,6 +139,9 @@ class _TransformerLstm(Network):
         self.alarm = roles.get("alarm")
         self.readings = Standardiser(n_channels, 1)
         self.summaries = Standardiser(n_channels, N_STATISTICS)
+        # They start nearly shut, so the channels that explain most open first and the rest lag.
+        gated = _checks.flag("channel_gates", channel_gates)
+        self.gates = nn.Parameter(torch.full((n_channels, 1), 0.1)) if gated else None
         self.embedding = nn.Linear(n_channels * (1 + N_STATISTICS) + 4 * clock, width)
         attends, recurs = baseline in (None, "transformer"), baseline != "transformer"
         self.transformer = _Transformer(n_times, width, depth, dropout) if attends else None
@@ -162,6 +172,8 @@ class _TransformerLstm(Network):
             each.clamp(-_MOST_DEVIATIONS, _MOST_DEVIATIONS).to(dtype)
             for each in (self.readings(x), self.summaries(self.statistics(x)))
         )
+        if self.gates is not None:
+            readings, summaries = readings * self.gates**2, summaries * self.gates**2
         parts = [readings.mT, summaries.flatten(1)[:, None].expand(-1, self.n_times, -1)]
         if self.needs_clock:
             if (
