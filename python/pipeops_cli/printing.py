@@ -10,7 +10,7 @@ from typing import Any
 
 Rows = Iterable[Mapping[str, Any]]
 
-_USER_ERRORS = (ValueError, TypeError, OSError, MemoryError)
+_USER_ERRORS = (ValueError, TypeError, OSError, MemoryError, ImportError)
 _FLAGS = {
     "flat": "a channel is flat: check the sensor",
     "not-finite": "samples are missing, infinite or overloaded",

@@ -50,7 +50,7 @@ def test_format_1_is_saved_again_whole_in_the_current_format(tmp_path):
         json.loads((folder / "config.json").read_text()) for folder in (tmp_path / "again", FIXTURE)
     )
     for entry in fields["trained_on"]:
-        del entry["marks"], entry["is_block"]
+        del entry["file"], entry["marks"], entry["is_block"]
     assert {key: fields[key] for key in original} == original | {"format_version": 2}
     signal = stream(1000, 1, 512)
     assert pipeops.predict(tmp_path / "again", signal) == pipeops.predict(old, signal)

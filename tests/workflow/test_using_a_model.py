@@ -155,3 +155,12 @@ def test_results_before_a_bad_file_are_kept(forest, data):
     assert [next(results)["label"] for _ in range(14)] == ["hum"] * 14
     with pytest.raises(IsADirectoryError, match="pass its files"):
         next(results)
+
+
+def test_another_sensor_of_the_training_files_is_within_recording(tmp_path):
+    for label in ("hum", "whine"):
+        for seed in range(3):
+            write(tmp_path / label / f"{seed}.wav", tone(label, seed, 0.3, channels=2))
+    first = pipeops.train(tmp_path, channels=1, **FOREST)
+    assert not pipeops.evaluate(first, tmp_path)["within_recording"]
+    assert pipeops.evaluate(first, tmp_path, channels=2)["within_recording"]

@@ -162,6 +162,8 @@ class Framing:
         return (highest == lowest).any(2)
 
     def _cut(self, stretch: Samples) -> Samples:
+        if stretch.shape[1] == self.n_times:  # a table's row, for which the view is slow to make
+            return stretch[None]
         return sliding_window_view(stretch, self.n_times, axis=1)[:, :: self.hop].transpose(1, 0, 2)
 
     def _read(

@@ -21,11 +21,13 @@ def grouped_by_name(
     Where it has brackets, only what they capture counts. ``usual`` is the pattern of a model's
     training, which other data need not follow.
     """
+    if not (text := pattern or usual):
+        return list(segments)
     try:
-        expression = re.compile(pattern or usual or "(?!)")
+        expression = re.compile(text)
     except re.error as error:
         raise ValueError(
-            f"group is {pattern!r}, which is not a regular expression ({error}); "
+            f"group is {text!r}, which is not a regular expression ({error}); "
             r"pass one such as '^(.*)_\d+'"
         ) from None
 

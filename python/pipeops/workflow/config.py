@@ -76,10 +76,11 @@ class Config:
 
 def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
     """It knew only sound files and arrays, and recognised only whole copies of them."""
+    unknown = {"file": None, "is_block": False, "marks": ""}
     return fields | {
         "channel_names": None,
         "reading": {},
         "steady_channels": None,
         "flat_part": None,
-        "trained_on": [entry | {"is_block": False, "marks": ""} for entry in fields["trained_on"]],
+        "trained_on": [entry | unknown for entry in fields["trained_on"]],
     }

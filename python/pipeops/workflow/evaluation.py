@@ -87,7 +87,7 @@ def evaluate(
         "snr": snr,
         "skipped_windows": dict(windows.skipped),
         "short_recordings": [str(each) for each in segments if id(each) not in fitting],
-        "within_recording": any(map(seen.is_within_recording, segments)),
+        "within_recording": seen.is_within_recording(segments),
         "trained_groups": sorted({each.group for each in segments if each.group} & seen.groups),
         "unusual_level_windows": int(model.is_unusual(windows.levels).sum()),
         "simulated": scoring.are_simulated(segments),

@@ -67,6 +67,7 @@ def configure(plan: Plan, dataset: Dataset, segments: Sequence[Segment], process
     framing = dataset.framing
     training = {
         "pipeops": version("pipeops"),
+        **({} if models.is_network(plan.model) else {"scikit-learn": version("scikit-learn")}),
         "recipe": plan.recipe_name,
         "seed": plan.seed,
         **plan.recipe.settings(),
@@ -95,7 +96,7 @@ def configure(plan: Plan, dataset: Dataset, segments: Sequence[Segment], process
 
 def run_of(config: Config) -> dict[str, Any]:
     """Everything that decides a run's result."""
-    data = [{key: entry[key] for key in entry if key != "name"} for entry in config.trained_on]
+    data = [entry | {"name": None, "file": None} for entry in config.trained_on]
     return {
         "model": config.model,
         "window": config.n_times / config.sample_rate,

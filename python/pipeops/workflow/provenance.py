@@ -1,6 +1,7 @@
 """Records what a model saw, so that it is never scored on it."""
 
 import base64
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,9 +15,11 @@ from pipeops.data.segments import Segment
 
 
 def describe(segments: Sequence[Segment]) -> list[dict[str, Any]]:
+    files = _file_hashes(segments)
     return [
         {
             "name": Path(segment.recording.name).name,
+            "file": files.get(segment.recording.name),
             "fingerprint": segment.recording.fingerprint,
             "sample_rate": segment.recording.sample_rate,
             "start": segment.start,
@@ -31,12 +34,22 @@ def describe(segments: Sequence[Segment]) -> list[dict[str, Any]]:
     ]
 
 
+def _file_hashes(segments: Sequence[Segment]) -> dict[str, str]:
+    """By these a file is known again when other channels of it are read."""
+    hashes = {}
+    for name in {each.recording.name for each in segments if Path(each.recording.name).is_file()}:
+        with Path(name).open("rb") as file:
+            hashes[name] = hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    return hashes
+
+
 class Seen(Covered):
     """The training and validation data of a model, and the gaps that were left beside it."""
 
     def __init__(self, trained_on: Sequence[dict[str, Any]]):
         super().__init__()
         self.groups = {entry["group"] for entry in trained_on if entry["split"] != "test"}
+        self._files = {entry["file"] for entry in trained_on if entry["split"] != "test"}
         self._test_blocks: dict[str, list[tuple[int, int]]] = defaultdict(list)
         for entry in trained_on:
             first, end = (round(entry[edge] * entry["sample_rate"]) for edge in ("start", "end"))
@@ -46,9 +59,12 @@ class Seen(Covered):
             elif entry["is_block"]:
                 self._test_blocks[entry["fingerprint"]].append((first, end))
 
-    def is_within_recording(self, segment: Segment) -> bool:
-        """Whether the model was trained on another part of the same recording."""
-        return self.shares_recording(segment) or segment.recording.fingerprint in self._test_blocks
+    def is_within_recording(self, segments: Sequence[Segment]) -> bool:
+        """Whether the model was trained on another part, or channel, of one of these."""
+        return any(
+            self.shares_recording(each) or each.recording.fingerprint in self._test_blocks
+            for each in segments
+        ) or not self._files.isdisjoint(_file_hashes(segments).values())
 
     def held_out(self, segments: Sequence[Segment]) -> tuple[list[Segment], str]:
         """The data's test split, or all of it if none was trained on; and which of the two."""

@@ -1,6 +1,7 @@
 """What a model has learnt, as a file: safetensors for a network and skops for a pipeline."""
 
 import zipfile
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,16 @@ def from_folder(folder: Path, config: Config, sha256: str | None) -> Any:
     import skops.io
 
     path = storage.weights_file(folder, storage.PIPELINE, sha256)
-    pipeline = skops.io.load(path, trusted=models.trusted_types())
+    try:
+        pipeline = skops.io.load(path, trusted=models.trusted_types())
+    except Exception as error:
+        then, now = config.training["scikit-learn"], version("scikit-learn")
+        if then == now:
+            raise
+        raise ImportError(
+            f"{folder} was saved with scikit-learn {then}, and {now} cannot open it ({error}); "
+            f"install scikit-learn=={then}, or train again"
+        ) from error
     if list(pipeline.classes_) != list(range(len(config.labels))):
         raise ValueError("the pipeline's classes are not those of its labels")
     return pipeline
