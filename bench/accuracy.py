@@ -32,8 +32,23 @@ TARGETS = {
     "skab": {"features-rf": None, "tlpn": 0.95, "tlcn": 0.95},
 }
 WINDOWS = {"cwru": 0.25, "hydrophone": 0.5, "skab": 30}
-# Departures from the default recipe, chosen on the validation split.
-SETTINGS = {}
+# Further runs, which depart from the default recipe in ways chosen on the validation split.
+_LEVELS_MATTER = {
+    "epochs": 24,
+    "colour": 0,
+    "stretch": 0,
+    "noisy_share": 0,
+    "shift": 0.5,
+    "pre_emphasis": 0,
+    "snr_threshold": 100,
+    "n_frequencies": 48,
+    "omega0": 16,
+    "frequency_range": (0.04, 0.48),
+}
+VARIANTS = {
+    "cnn-gru:gpla12:tuned": _LEVELS_MATTER,
+    "cnn-gru:gpla12:offset": _LEVELS_MATTER | {"keep_offset": True},
+}
 
 
 def gpla12(folder):
@@ -65,14 +80,20 @@ def data_set(name, folder, scratch):
     return skab(folder, scratch) if name == "skab" else (folder / "manifest.csv", {})
 
 
-def row(model, name, data, reading, arguments):
-    settings = {"window": WINDOWS.get(name), **SETTINGS.get((model, name), {}), **reading}
+def row(run, arguments, scratch):
+    model, name, *variant = run.split(":")
+    data, reading = data_set(name, arguments.data / name, scratch)
+    settings = {"window": WINDOWS.get(name), **VARIANTS.get(run, {}), **reading}
     began = time.process_time()
     trained = pipeops.train(
         data, model, seed=arguments.seed, device="cpu", progress=False, **settings
     )
     seconds = time.process_time() - began
-    cells = [name, f"`{model}`", f"{trained.config.training['val_accuracy']:.3f}"]
+    cells = [
+        name,
+        ", ".join([f"`{model}`", *variant]),
+        f"{trained.config.training['val_accuracy']:.3f}",
+    ]
     if arguments.validation:
         return [*cells, *[""] * 4, f"{seconds:.0f}"]
     clean, *noisy = (
@@ -87,21 +108,21 @@ def row(model, name, data, reading, arguments):
 
 def main():
     runs = [f"{model}:{name}" for name, targets in TARGETS.items() for model in targets]
+    runs = sorted([*runs, *VARIANTS], key=lambda run: list(TARGETS).index(run.split(":")[1]))
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help=f"a folder that holds {', '.join(TARGETS)}")
     parser.add_argument("--only", nargs="+", choices=runs, default=runs, metavar="MODEL:SET")
     parser.add_argument("--validation", action="store_true", help="leave the test splits alone")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    chosen = [run.split(":") for run in arguments.only]
-    if missing := {name for _, name in chosen if not (arguments.data / name).is_dir()}:
+    needed = {run.split(":")[1] for run in arguments.only}
+    if missing := {name for name in needed if not (arguments.data / name).is_dir()}:
         parser.error(f"{arguments.data} has no {', '.join(sorted(missing))}; see docs/accuracy.md")
     print("| data | model | validation | test | target | 10 dB | 0 dB | CPU seconds |")
     print("|---" * 8 + "|")
     with tempfile.TemporaryDirectory() as scratch:
-        for model, name in chosen:
-            data, reading = data_set(name, arguments.data / name, Path(scratch))
-            print("|", " | ".join(row(model, name, data, reading, arguments)), "|", flush=True)
+        for run in arguments.only:
+            print("|", " | ".join(row(run, arguments, Path(scratch))), "|", flush=True)
 
 
 if __name__ == "__main__":

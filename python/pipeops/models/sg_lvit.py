@@ -58,7 +58,6 @@ class _FrozenResNet(nn.Module):
         super().__init__()
         self.resnet = timm.create_model(_RESNET, num_classes=0, zero_init_last=False)
         self.resnet.requires_grad_(False).eval().to(memory_format=torch.channels_last)
-        self.standardise = nn.BatchNorm1d(_LOCAL, affine=False)
 
     def fetch_weights(self) -> None:
         import timm
@@ -79,7 +78,7 @@ class _FrozenResNet(nn.Module):
         return self
 
     def forward(self, picture: Tensor) -> Tensor:
-        return self.standardise(self.resnet(picture))
+        return self.resnet(picture)
 
 
 class _LightViT(nn.Module):
@@ -144,8 +143,8 @@ class SgLvit(Network):
             class_weights=False,
         ),
         "default": Recipe(
-            epochs=24,
-            patience=24,
+            epochs=14,
+            patience=14,
             batch_size=16,
             learning_rate=5e-4,
             final_learning_rate=1e-5,
@@ -153,7 +152,7 @@ class SgLvit(Network):
             warmup=0.1,
             jitter=True,
             colour=2.0,
-            stretch=0.05,
+            stretch=0.04,
             averaging=0.98,
             label_smoothing=0.1,
             noisy_share=0.25,

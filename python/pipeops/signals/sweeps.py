@@ -33,8 +33,9 @@ def impulse_response(recording: ArrayLike, sweep: ArrayLike, *, lead: int = 0) -
     from scipy import fft
 
     played = one_signal("sweep", sweep)
-    heard = one_signal("recording", np.ravel(recording)).reshape(np.shape(recording) or 1)
-    length = heard.shape[-1]
+    shape: tuple[int, ...] = np.shape(recording) or (1,)
+    heard = one_signal("recording", np.ravel(recording)).reshape(shape)
+    length = shape[-1]
     if played.min() == played.max():
         raise ValueError("the sweep is silent; pass the signal that was played")
     if length < np.ptp(np.flatnonzero(played)):

@@ -43,7 +43,7 @@ class _Transformer(nn.Module):
 def _last_state(layer: nn.RNNBase, steps: Tensor) -> Tensor:
     # Many CPUs have no LSTM in half precision.
     with torch.autocast(steps.device.type, enabled=False):
-        return layer(steps.to(layer.weight_ih_l0))[0][:, -1]
+        return layer(steps.to(next(layer.parameters()).dtype))[0][:, -1]
 
 
 class _TransformerLstm(Network):
