@@ -21,6 +21,12 @@ MOST_WINDOWS = 1 << 24
 _log = logging.getLogger("pipeops")
 
 
+def check_count(segments: Sequence[Segment], framing: Framing) -> None:
+    samples = sum(each.end - each.start for each in segments) * framing.sample_rate
+    remedy = "pass a longer window, or less overlap"
+    limits.check("the data", int(samples / framing.hop), MOST_WINDOWS, "windows", remedy)
+
+
 class _Cleaned:
     """Cleaned stretches end to end in a temporary file, so that each is cleaned once."""
 
@@ -61,9 +67,7 @@ class Windows:
         self._sources: list[_Source] = []
         self._rows = [np.empty((0, 3), np.int64)]
         self._levels = [np.empty((0, framing.n_channels))]
-        most = sum(each.end - each.start for each in self.segments) * framing.sample_rate
-        remedy = "pass a longer window, or less overlap"
-        limits.check("the data", int(most / framing.hop), MOST_WINDOWS, "windows", remedy)
+        check_count(self.segments, framing)
         for number, segment in enumerate(self.segments):
             self._add_segment(number, segment)
         self.owners, self._source_of, self._starts = np.concatenate(self._rows).T

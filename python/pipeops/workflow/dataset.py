@@ -14,6 +14,7 @@ from pipeops.data.framing import Framing
 from pipeops.data.groups import grouped_by_name, linked
 from pipeops.data.readers import Reading
 from pipeops.data.segments import Data, Segment, marked, read_segments
+from pipeops.data.windows import check_count
 from pipeops.ops import _checks
 
 MOST_CLASSES = 1000
@@ -47,6 +48,7 @@ def open_dataset(
         by_row = first.recording.is_row or not isinstance(data, (str, os.PathLike))
         window = first.end - first.start if by_row else usual_window
     framing = _framing(segments, _checks.positive("window", window))
+    check_count(segments, framing)
     # A recording that gives no window must not use up a place in the split.
     fitting = marked(list(filter(framing.fits, framing.matched(segments))), framing.seconds)
     _log_overlaps(fitting)

@@ -16,7 +16,7 @@ from pipeops.data.framing import Framing, log_changes
 from pipeops.data.recordings import Samples
 from pipeops.data.segments import Segment
 from pipeops.data.stillness import flat_part, steady_channels
-from pipeops.data.windows import Windows
+from pipeops.data.windows import Windows, check_count
 from pipeops.ops import _checks
 from pipeops.workflow import provenance
 from pipeops.workflow.checkpoints import Checkpoint
@@ -147,6 +147,7 @@ def _as_json(values: dict[str, Any]) -> dict[str, Any]:
 def _windows(model: Model, segments: Sequence[Segment]) -> tuple[Windows, Windows]:
     """The training and validation windows. What the former show goes into the config."""
     config = model.config
+    check_count(segments, model.framing)
     if model.framing.at_onset and any(segment.is_block for segment in segments):
         raise ValueError(
             "with onset, a recording is one window and cannot be divided in time; "

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,8 @@ from pipeops.data.recordings import PathLike, Recording, Samples
 from pipeops.ops import _checks
 from pipeops.workflow.model import reading_options
 
-# The zero and the background of hits are measured afresh in each block of this many samples.
-_BLOCK = 1 << 22
+# The zero and the background of hits are measured afresh in each block.
+_BLOCK, _BLOCK_VALUES = 1 << 22, 1 << 24
 _MOST_SWEPT_VALUES = 1 << 25
 _LEAD = 64
 
@@ -34,45 +35,38 @@ def hits(source: PathLike | ArrayLike, **options: Any) -> list[dict[str, Any]]:
     settings = {"hold": 0.001} | _taken(options, "threshold", "hold", "min_snr")
     reading = reading_options(options)
     recording = _opened(source, reading)
-    first, end = _limits(recording, reading)
     found = [
-        {"path": recording.name, "channel": name, **hit._asdict()}
-        for channel, name in enumerate(recording.channels)
-        for hit in _hits(recording, channel, first, end, settings)
+        {"path": recording.name, "channel": recording.channels[channel], **hit._asdict()}
+        for channel, hit in _hits(recording, *_limits(recording, reading), settings)
     ]
     return sorted(found, key=lambda hit: hit["start"])
 
 
 def _hits(
-    recording: Recording, channel: int, first: int, end: int, settings: dict[str, Any]
-) -> Iterator[signals.Hit]:
-    rate, peak = recording.sample_rate, None
-
-    def block(start: int) -> Samples:
-        stop, step = min(start + _BLOCK, end), max(_BLOCK // recording.n_channels, 1)
-        parts = (_finite(recording, at, min(at + step, stop)) for at in range(start, stop, step))
-        return np.concatenate([part[channel].copy() for part in parts])
-
-    if end - first > _BLOCK:
-        blocks = map(block, range(first, end, _BLOCK))
-        peak = max(float(np.abs(each - np.median(each)).max()) for each in blocks) or None
-    start = first
-    while start < end:
-        found = signals.detect_hits(block(start), rate, peak=peak, **settings)
-        shift, stop = start / rate, start + _BLOCK
-        # A hit that may run on is found again, whole, in a block that starts with it.
-        if (
-            found
-            and stop < end
-            and found[-1].start
-            and found[-1].end + settings["hold"] > _BLOCK / rate
-        ):
-            stop = start + round(found.pop().start * rate)
-        for hit in found:
-            yield hit._replace(
-                start=hit.start + shift, end=hit.end + shift, peak_time=hit.peak_time + shift
-            )
-        start = stop
+    recording: Recording, first: int, end: int, settings: dict[str, Any]
+) -> Iterator[tuple[int, signals.Hit]]:
+    rate, size = recording.sample_rate, min(_BLOCK, _BLOCK_VALUES // recording.n_channels)
+    # Of even lengths, since a short last one would give a poor background.
+    edges = np.linspace(first, end, -(-(end - first) // size) + 1).round().astype(int).tolist()
+    peaks = np.zeros(recording.n_channels)
+    for start, stop in pairwise(edges) if len(edges) > 2 else ():
+        block = _finite(recording, start, stop)
+        peaks = np.maximum(peaks, np.abs(block - np.median(block, 1, keepdims=True)).max(1))
+    carried = [np.empty(0, np.float32)] * recording.n_channels
+    for start, stop in pairwise(edges):
+        for channel, row in enumerate(_finite(recording, start, stop)):
+            samples = np.concatenate([carried[channel], row])
+            found = signals.detect_hits(samples, rate, peak=peaks[channel] or None, **settings)
+            shift, kept = (stop - len(samples)) / rate, len(samples)
+            # A hit that may run on is found again, whole, with the next block.
+            if found and stop < end and found[-1].end + settings["hold"] > len(samples) / rate:
+                onset = round(found[-1].start * rate)
+                if len(samples) - onset <= size:
+                    found, kept = found[:-1], onset
+            carried[channel] = samples[kept:].copy()
+            for hit in found:
+                times = {key: getattr(hit, key) + shift for key in ("start", "end", "peak_time")}
+                yield channel, hit._replace(**times)
 
 
 def echoes(
