@@ -99,3 +99,17 @@ def test_a_spare_column_does_not_pass_a_training_log_off_as_a_test(trained, logs
     (tmp_path / "wider.csv").write_text("\n".join(lines))
     with pytest.raises(ValueError, match="trained or validated on this data"):
         pipeops.evaluate(trained, tmp_path / "wider.csv")
+
+
+def test_a_stream_of_a_faster_log_does_not_depend_on_its_chunks(trained):
+    samples = np.random.default_rng(0).normal([[30], [70], [0]], [[1], [1], [0]], (3, 400))
+    samples[0, 100:110] = np.nan
+
+    def results(chunks):
+        stream = pipeops.Stream(trained, sample_rate=2.5)
+        found = [
+            each for chunk in np.array_split(samples, chunks, 1) for each in stream.push(chunk)
+        ]
+        return [each["probabilities"]["shut"] for each in found + stream.close()]
+
+    assert results(400) == pytest.approx(results(1), abs=1e-5) and len(results(1)) == 15

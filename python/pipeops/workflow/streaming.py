@@ -72,6 +72,7 @@ class Stream:
         self._margin = math.ceil(framing.reach * self._ratio) if framing.of_logs else 0
         if rate != framing.sample_rate:
             method = resampler(self._source, framing.sample_rate)
+            # The resampler rounds the ratio, and over days the difference would add up.
             self._ratio = 2**60 / method.index(2**60)
             self._margin += method.look_ahead + math.ceil(self._ratio)
         self._next, self._closed = 0, False
