@@ -112,7 +112,7 @@ class FeaturesRf(PipelineModel):
     default_window = 1.0
     recipes: ClassVar = {
         "paper": PlainRecipe(overlap=0.0),
-        "default": PlainRecipe(noisy_share=0.5, options={"n_bands": 32}),
+        "default": PlainRecipe(colour=2.0, noisy_share=0.5, options={"n_bands": 32}),
     }
 
     @staticmethod

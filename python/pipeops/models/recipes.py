@@ -14,12 +14,14 @@ class PlainRecipe:
     """The settings that every model has, and the model options that go with them."""
 
     overlap: float = 0.5
+    colour: float = 0.0
     noisy_share: float = 0.0
     noise_snr: tuple[float, float] = (5.0, 30.0)
     options: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         _checks.between("overlap", self.overlap, 0, 0.99)
+        _checks.between("colour", self.colour, 0, 40)
         _checks.between("noisy_share", self.noisy_share, 0, 1)
         _checks.interval("noise_snr", self.noise_snr, -100, 200)
 
@@ -49,7 +51,6 @@ class Recipe(PlainRecipe):
     jitter: bool = False
     class_weights: bool = True
     label_smoothing: float = 0.0
-    colour: float = 0.0
     stretch: float = 0.0
     shift: float = 0.0
     averaging: float = 0.0
@@ -64,7 +65,6 @@ class Recipe(PlainRecipe):
             _checks.between(name, getattr(self, name), 0, 1e6)
         for name, most in (
             ("warmup", 0.9),
-            ("colour", 40),
             ("stretch", 0.3),
             ("shift", 0.5),
             ("averaging", 0.9999),

@@ -126,7 +126,6 @@ class SgLvit(Network):
     default_window = 1.0
     demo: ClassVar = {
         "window": 0.02,
-        "epochs": 12,
         "n_frequencies": 64,
         "omega0": 6.0,
         "stretch": 0,
@@ -143,8 +142,8 @@ class SgLvit(Network):
             class_weights=False,
         ),
         "default": Recipe(
-            epochs=14,
-            patience=14,
+            epochs=12,
+            patience=12,
             batch_size=16,
             learning_rate=5e-4,
             final_learning_rate=1e-5,
@@ -152,14 +151,15 @@ class SgLvit(Network):
             warmup=0.1,
             jitter=True,
             colour=2.0,
-            stretch=0.04,
+            stretch=0.03,
             averaging=0.98,
             label_smoothing=0.1,
             noisy_share=0.25,
             options={
                 "n_frequencies": 128,
                 "n_columns": 16,
-                "omega0": 24.0,
+                "spacing": "linear",
+                "omega0": 48.0,
                 "whiten": True,
                 "colour_map": "viridis",
             },
@@ -179,6 +179,7 @@ class SgLvit(Network):
         n_frequencies: int = 224,
         n_columns: int = 224,
         frequency_range: tuple[float, float] | None = None,
+        spacing: str = "log",
         omega0: float = 6.0,
         smoothing_window: int = 11,
         smoothing_order: int = 2,
@@ -202,8 +203,9 @@ class SgLvit(Network):
         if frequency_range is None:
             frequency_range = (max(8 / n_times, 0.002) * sample_rate, 0.45 * sample_rate)
         low, high = _checks.interval("frequency_range", frequency_range, 1e-9, sample_rate / 2)
+        _checks.choice("spacing", spacing, ("log", "linear"))
         self.scalogram = Scalogram(
-            np.geomspace(high, low, n_frequencies),
+            (np.geomspace if spacing == "log" else np.linspace)(high, low, n_frequencies),
             sample_rate,
             width=n_columns,
             omega0=omega0,

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from pipeops import models
+from pipeops.data.augmentation import colour
 from pipeops.data.framing import Framing, log_changes
 from pipeops.data.recordings import Samples
 from pipeops.data.segments import Segment
@@ -197,6 +198,10 @@ def _fit_pipeline(
             indices = order[first : first + size]
             batch = with_noisy_copies(torch.from_numpy(training.read(indices)), plan.recipe, noise)
             yield batch.numpy(), np.resize(targets[indices], len(batch))
+            # As copies, since a pipeline sees each window only once.
+            if plan.recipe.colour:
+                coloured = colour(batch[: len(indices)], plan.recipe.colour, noise)
+                yield coloured.numpy(), targets[indices]
 
     models.fit_pipeline(model.pipeline, batches(), plan.seed)
     accuracy = None

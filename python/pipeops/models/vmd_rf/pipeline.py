@@ -23,6 +23,7 @@ class VmdRf(PipelineModel):
     recipes: ClassVar = {
         "paper": PlainRecipe(),
         "default": PlainRecipe(
+            colour=2.0,
             noisy_share=0.5,
             options={
                 "onset": False,
