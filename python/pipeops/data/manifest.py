@@ -3,13 +3,20 @@
 import csv
 import difflib
 import io
+import os
 import re
-import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from pipeops.data import limits
+from pipeops.data.names import refuse_near_twins, tidy
+from pipeops.data.readers.text import sheets
+
 _COLUMNS = ("path", "label", "group", "split", "start", "end", "sample_rate")
+_HEADER_CHARACTERS = 1 << 14
+_UNIT_OR_EMPTY = re.compile(r"[(\[]?(|-|s|sec|seconds|hz)[)\]]?", re.IGNORECASE)
 _SPLITS = {
     "train": ("train", "training"),
     "val": ("val", "valid", "validation", "dev"),
@@ -17,15 +24,19 @@ _SPLITS = {
 }
 
 
+class NoHeaderError(ValueError):
+    pass
+
+
 class Row(NamedTuple):
     place: str
     path: Path
     label: str
-    group: str | None
-    split: str | None
-    start: float | None
-    end: float | None
-    sample_rate: float | None
+    group: str | None = None
+    split: str | None = None
+    start: float | None = None
+    end: float | None = None
+    sample_rate: float | None = None
 
 
 def split_name(text: str, place: str) -> str:
@@ -35,19 +46,39 @@ def split_name(text: str, place: str) -> str:
     raise ValueError(f"{place}: {text!r} is not a split; write train, val or test")
 
 
-def read_manifest(path: Path) -> list[Row]:
+def table_text(path: Path) -> str:
+    """The text of a small table, or of a workbook's first sheet as CSV."""
+    if path.suffix.lower() == ".xlsx":
+        return next((text.read() for _, text in sheets(path)), "")
+    limits.check(str(path), path.stat().st_size, limits.MOST_MANIFEST_BYTES, "bytes")
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise ValueError(
             f"{path} is not UTF-8 text; "
             "pass a folder of classes, or a manifest saved as 'CSV UTF-8'"
         ) from None
-    rows = [_row(path, f"{path}, line {line}", cells) for line, cells in _records(path, text)]
+
+
+def is_manifest(path: Path) -> bool:
+    """Whether a file that could also be a log has a column of paths."""
+    if path.suffix.lower() == ".xlsx":
+        start = next((text.read(_HEADER_CHARACTERS) for _, text in sheets(path)), "")
+    else:
+        with path.open(encoding="utf-8-sig", errors="replace") as text:
+            start = text.read(_HEADER_CHARACTERS)
+    return "path" in map(_column, re.split(r'[,;\t|\n"]', start))
+
+
+def read_manifest(path: Path, needed: Sequence[str] = ("path", "label")) -> list[Row]:
+    """The rows of a table that has at least the needed columns, filled in."""
+    text = table_text(path)
+    records = _records(path, text, needed)
+    rows = [_row(path, f"{path}, line {line}", cells, needed) for line, cells in records]
     if not rows:
         raise ValueError(f"{path} has a header but no rows; add a row for each recording")
     for column in ("label", "group"):
-        _refuse_near_twins(path, column, {getattr(row, column) or "" for row in rows})
+        refuse_near_twins(path, column, {getattr(row, column) or "" for row in rows})
     return rows
 
 
@@ -57,14 +88,12 @@ def _column(title: str) -> str:
     return re.sub(r"[\s_-]+", "_", title.strip())
 
 
-def _records(path: Path, text: str) -> Iterator[tuple[int, dict[str, str]]]:
+def _records(path: Path, text: str, needed: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
     """The rows under the header, which may follow a title. The header shows the separator."""
     for separator in ",;\t|":
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
         try:
-            header = next(
-                (row for row in reader if {"path", "label"} <= set(map(_column, row))), None
-            )
+            header = next((row for row in reader if set(needed) <= set(map(_column, row))), None)
             if header is None:
                 continue
             columns = _checked_columns(path, header)
@@ -80,12 +109,14 @@ def _records(path: Path, text: str) -> Iterator[tuple[int, dict[str, str]]]:
                         f"{path}, line {reader.line_num} has more cells than the header; "
                         f"put quotes round a value that holds {separator!r}"
                     )
-                if any(cells) and row != header:
+                is_units = len(columns) > 2 and all(map(_UNIT_OR_EMPTY.fullmatch, cells))
+                if any(cells) and row != header and not is_units:
                     yield reader.line_num, dict(zip(columns, cells, strict=False))
             return
         except csv.Error as error:
             raise ValueError(f"{path}, line {reader.line_num} is not valid CSV: {error}") from None
-    raise ValueError(f"{path} has no header with 'path' and 'label'; start the manifest with one")
+    titles = " and ".join(map(repr, needed))
+    raise NoHeaderError(f"{path} has no header with {titles}; start the manifest with one")
 
 
 def _checked_columns(path: Path, header: list[str]) -> list[str]:
@@ -109,17 +140,17 @@ def _checked_columns(path: Path, header: list[str]) -> list[str]:
     return columns
 
 
-def _row(manifest: Path, place: str, cells: dict[str, str]) -> Row:
+def _row(manifest: Path, place: str, cells: dict[str, str], needed: Sequence[str]) -> Row:
     def name(column: str) -> str:
-        return unicodedata.normalize("NFC", " ".join(cells.get(column, "").split()))
+        return tidy(cells.get(column, ""))
 
-    for column in ("path", "label"):
+    for column in needed:
         if not name(column):
             raise ValueError(f"{place} has no {column}; fill it in, or remove the row")
     start, end, rate = (_number(place, column, cells.get(column)) for column in _COLUMNS[4:])
     if rate == 0:
         raise ValueError(f"{place}: sample_rate is 0; give it in hertz, or leave it empty")
-    path = manifest.parent / cells["path"].replace("\\", "/")
+    path = _located(manifest.parent, cells.get("path", ""))
     split = split_name(name("split"), place) if name("split") else None
     return Row(place, path, name("label"), name("group") or None, split, start, end, rate)
 
@@ -141,11 +172,20 @@ def _number(place: str, column: str, text: str | None) -> float | None:
     return float(text.replace(",", "."))
 
 
-def _refuse_near_twins(path: Path, column: str, names: set[str]) -> None:
-    seen: dict[str, str] = {}
-    for name in sorted(names):
-        if (twin := seen.setdefault(name.casefold(), name)) != name:
-            raise ValueError(
-                f"{path} has the {column}s {twin!r} and {name!r}, which differ only in case; "
-                "spell them alike, or name them apart"
-            )
+def _located(folder: Path, written: str) -> Path:
+    """A path as the disk spells it, where only case or the encoding of accents differs."""
+    path = folder / written.replace("\\", "/")
+    if os.path.lexists(path) or path == path.parent:
+        return path
+    parent = _located(path.parent.parent, path.parent.name) if path.parent.name else path.parent
+    found = _spellings(parent, parent.stat().st_mtime_ns) if parent.is_dir() else {}
+    matches = found.get(tidy(path.name).casefold(), [])
+    return parent / matches[0] if len(matches) == 1 else path
+
+
+@lru_cache(maxsize=64)
+def _spellings(folder: Path, _modified: int) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for each in folder.iterdir():
+        found.setdefault(tidy(each.name).casefold(), []).append(each.name)
+    return found

@@ -1,21 +1,22 @@
 """A scalogram CNN and a deformable-convolution GRU side by side, joined by their SNR."""
 
 import math
+from collections.abc import Iterable
 from typing import ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pipeops.models.base import Network, Recipe
+from pipeops.models.base import Network
+from pipeops.models.preprocessing import POWER_FLOOR, Standardiser, by_peak, centred, in_frames
+from pipeops.models.recipes import Recipe
 from pipeops.nn import CoordinateAttention, DCNv4, LDConv, Scalogram, SNRFusion
 from pipeops.ops import _checks
-from pipeops.ops._library import widened
 
 _FEATURES = 384
 _FRAMES_PER_STEP = 16
-# Power is measured against the window's peak, so this floor is 120 dB under it.
-_POWER_FLOOR = 1e-12
+_THRESHOLDS = 128
 
 
 class _SpectralBranch(nn.Module):
@@ -69,8 +70,7 @@ class _TemporalBranch(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, waveform: Tensor) -> Tensor:
-        padded = nn.functional.pad(waveform, (0, -waveform.shape[2] % self.frame))
-        steps = self.stem(padded.unflatten(2, (-1, self.frame)).transpose(1, 2).flatten(2))
+        steps = self.stem(in_frames(waveform, self.frame))
         for convolution, norm in zip(self.convolutions, self.norms, strict=True):
             steps = convolution(steps.mT).mT
             steps = norm(steps.flatten(0, 1)).relu().view(steps.shape)
@@ -78,10 +78,41 @@ class _TemporalBranch(nn.Module):
         return self.dropout(self.gru(steps)[0]).mean(1)
 
 
+class _Offsets(nn.Module):
+    """Each channel's mean and level, against a ladder of soft thresholds: ``(B, 256 C)``.
+
+    Classes may differ by a small part of the offsets' spread, which one input would not resolve.
+    """
+
+    def __init__(self, n_channels: int):
+        super().__init__()
+        self.standardise = Standardiser(n_channels, 2)
+
+    @staticmethod
+    def measure(x: Tensor) -> Tensor:
+        variance, mean = torch.var_mean(x.double(), -1, correction=0)
+        return torch.stack([mean, (variance + 1e-60).log()], -1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        scores = self.standardise(self.measure(x))[..., None]
+        ladder = torch.linspace(-3, 3, _THRESHOLDS, device=x.device)
+        return ((scores - ladder) * (_THRESHOLDS / 6)).tanh().flatten(1)
+
+
 class CnnGru(Network):
     """The parallel CNN-GRU for pipeline acoustics. docs/cnn-gru.md describes each option."""
 
     default_window = 1.0
+    # The simulated faults are broad in frequency and brief in time, and the sensors do not differ.
+    demo: ClassVar = {
+        "epochs": 16,
+        "omega0": 6.0,
+        "n_frequencies": 48,
+        "n_columns": 8,
+        "colour": 0,
+        "stretch": 0,
+        "noisy_share": 0.25,
+    }
     recipes: ClassVar = {
         "paper": Recipe(
             epochs=400,
@@ -136,6 +167,7 @@ class CnnGru(Network):
         omega0: float = 6.0,
         pre_emphasis: float = 0.97,
         keep_level: bool = False,
+        keep_offset: bool = False,
         fault_band: tuple[float, float] | None = None,
         gamma: float = 0.1,
         snr_threshold: float = 5.0,
@@ -172,8 +204,9 @@ class CnnGru(Network):
             gamma=gamma,
             threshold=snr_threshold,
         )
+        self.offsets = _Offsets(n_channels) if _checks.flag("keep_offset", keep_offset) else None
         self.head = nn.Sequential(
-            nn.Linear(2 * _FEATURES, 1280),
+            nn.Linear(2 * _FEATURES + keep_offset * 2 * n_channels * _THRESHOLDS, 1280),
             nn.BatchNorm1d(1280),
             nn.ReLU(inplace=True),
             nn.Linear(1280, n_classes),
@@ -181,22 +214,25 @@ class CnnGru(Network):
 
     def preprocess(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Each channel centred, pre-emphasised and scaled to [-1, 1], and its peak."""
-        x = widened(x)
-        x = x - x.mean(-1, keepdim=True)
+        x = centred(x)
         # The first sample has no past. Left as it is, it would be a click that sets the peak.
-        x = x - self.pre_emphasis * torch.cat([x[..., :1], x[..., :-1]], -1)
-        peak = x.abs().amax(-1, keepdim=True).clamp(min=1e-30)
-        return x / peak, peak
+        return by_peak(x - self.pre_emphasis * torch.cat([x[..., :1], x[..., :-1]], -1))
 
-    def features(self, x: Tensor) -> Tensor:
+    def prepare(self, batches: Iterable[Tensor]) -> None:
+        if self.offsets is not None:
+            for batch in batches:
+                self.offsets.standardise.learn(self.offsets.measure(batch))
+
+    def features(self, x: Tensor, start: Tensor | None = None) -> Tensor:
         waveform, peak = self.preprocess(x)
-        image = (self.scalogram(waveform) + _POWER_FLOOR).log()
+        image = (self.scalogram(waveform) + POWER_FLOOR).log()
         if self.keep_level:
             image = image + 2 * peak.log()[..., None]
         dtype = self.spectral.stem.weight.dtype
-        return self.fusion(
+        fused = self.fusion(
             self.spectral(image.to(dtype)), self.temporal(waveform.to(dtype)), waveform
         )
+        return fused if self.offsets is None else torch.cat([fused, self.offsets(x).to(fused)], 1)
 
     def classify(self, features: Tensor) -> Tensor:
         return self.head(features)
