@@ -2,6 +2,7 @@ import inspect
 import json
 
 import pytest
+import torch
 
 import pipeops
 from pipeops.data.readers import Reading
@@ -38,6 +39,33 @@ def test_simulate_train_evaluate_and_predict(run, tmp_path, name):
                 counted[labels.index(entry["label"])][labels.index(label)] += 1
     assert counted == scores["confusion"]
     assert json.loads(run("info", out, "--json").out)["model"] == name
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+@pytest.mark.filterwarnings("error:RNN module weights")
+@pytest.mark.parametrize("name", list(filter(pipeops.models.is_network, pipeops.models.names())))
+@pytest.mark.parametrize(("recipe", "precision"), [("default", "no"), ("paper", "bf16")])
+def test_a_gpu_repeats_a_training_and_predicts_as_the_cpu_does(
+    run, tmp_path, name, recipe, precision
+):
+    data, (sizes, settings) = tmp_path / "data", SMALL[name]
+    run("simulate", name, "--out", data, "--recordings", 4, *sizes.split())
+    settings += f" --model {name} --epochs 2 --recipe {recipe} --mixed-precision {precision}"
+    for out in "ab":
+        run("train", data, "--out", tmp_path / out, *settings.split())
+    assert len({(tmp_path / out / "model.safetensors").read_bytes() for out in "ab"}) == 1
+    assert not torch.are_deterministic_algorithms_enabled()
+    on_cpu, on_gpu = (
+        [
+            each["probabilities"]
+            for each in pipeops.predict(
+                pipeops.load(tmp_path / "a", device=device), min(data.glob("*/*"))
+            )
+            if each["label"]
+        ]
+        for device in ("cpu", "cuda")
+    )
+    torch.testing.assert_close(on_gpu, on_cpu, rtol=0, atol=5e-3)
 
 
 @pytest.mark.parametrize("name", pipeops.models.names())

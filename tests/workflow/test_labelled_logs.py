@@ -10,7 +10,7 @@ from support.recordings import write_log
 
 READ = {"label_column": "state", "window": 20, "progress": False}
 MODELS = {
-    "features-rf": {"n_trees": 10, "noisy_share": 0},
+    "features-rf": {"n_trees": 100, "noisy_share": 0},
     "tlpn": {"epochs": 12, "batch_size": 8, "learning_rate": 0.01, "width": 16},
 }
 

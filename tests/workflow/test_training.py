@@ -42,7 +42,7 @@ def test_stops_early_and_keeps_the_best_weights(data, monkeypatch):
     losses, weights = iter([3.0, 1.0, 2.0, 1.5, 0.0]), []
 
     def validate(trainer):
-        weights.append(trainer.averaged.network.head[0].weight.clone())
+        weights.append(trainer.averaged.network.head[0].weight.to("cpu", copy=True))
         return {"val_loss": next(losses)}
 
     monkeypatch.setattr(Trainer, "_validate", validate)
@@ -100,7 +100,7 @@ def test_two_processes_train_one_model(tmp_path):
     script.write_text(
         "import os, sys, torch, pipeops\n"
         "model = pipeops.train(sys.argv[1], out=sys.argv[2] + '/model', "
-        f"**{ {**QUICK, 'epochs': 2} })\n"
+        f"**{ {**QUICK, 'epochs': 2, 'device': 'cpu'} })\n"
         "torch.save(model.network.state_dict(), f'{sys.argv[2]}/{os.environ[\"RANK\"]}.pt')\n"
     )
     launch = [

@@ -74,8 +74,14 @@ class _TemporalBranch(nn.Module):
         for convolution, norm in zip(self.convolutions, self.norms, strict=True):
             steps = convolution(steps.mT).mT
             steps = norm(steps.flatten(0, 1)).relu().view(steps.shape)
-        steps = nn.functional.adaptive_avg_pool1d(steps.mT, self.n_steps).mT
-        return self.dropout(self.gru(steps)[0]).mean(1)
+        return self.dropout(self.gru(self._pooled(steps.mT).mT)[0]).mean(1)
+
+    def _pooled(self, x: Tensor) -> Tensor:
+        if x.is_cuda and torch.are_deterministic_algorithms_enabled():
+            # torch has no repeatable gradient for this pooling on a GPU, but has for a product.
+            identity = torch.eye(x.shape[-1], dtype=x.dtype, device=x.device)
+            return x @ nn.functional.adaptive_avg_pool1d(identity, self.n_steps)
+        return nn.functional.adaptive_avg_pool1d(x, self.n_steps)
 
 
 class _Offsets(nn.Module):

@@ -72,7 +72,8 @@ class Trainer:
         network.prepare(torch.from_numpy(windows) for _, windows in batches)
         objective = Objective(network, recipe, weights).to(accelerator.device).train()
         # What is validated and kept: a moving average of the weights.
-        self.averaged = copy.deepcopy(objective).eval()
+        # Moving it, even to where it is, packs a recurrent layer's weights as cuDNN wants them.
+        self.averaged = copy.deepcopy(objective).to(accelerator.device).eval()
         optimizer = torch.optim.AdamW(
             [each for each in objective.parameters() if each.requires_grad],
             weight_decay=recipe.weight_decay,

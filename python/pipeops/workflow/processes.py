@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -16,6 +16,18 @@ class _Alone:
 
 
 @contextmanager
+def _repeatable() -> Iterator[None]:
+    """Without this, the same seed would not give the same model on a GPU."""
+    before = torch.are_deterministic_algorithms_enabled()
+    only_warned = torch.is_deterministic_algorithms_warn_only_enabled()
+    torch.use_deterministic_algorithms(True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(before, warn_only=only_warned)
+
+
+@contextmanager
 def accelerated(is_network: bool, device: str | None, mixed_precision: str | None) -> Iterator[Any]:
     # A pipeline needs Accelerate only to agree on which process saves it.
     if not is_network and "WORLD_SIZE" not in os.environ:
@@ -24,10 +36,10 @@ def accelerated(is_network: bool, device: str | None, mixed_precision: str | Non
     from accelerate import Accelerator
     from accelerate.state import AcceleratorState, is_initialized
 
-    ours = not is_initialized()
+    ours, on_cpu = not is_initialized(), device == "cpu" or not torch.cuda.is_available()
     try:
-        on_cpu = device == "cpu" or not torch.cuda.is_available()
-        yield Accelerator(cpu=on_cpu, mixed_precision=mixed_precision)
+        with nullcontext() if on_cpu else _repeatable():
+            yield Accelerator(cpu=on_cpu, mixed_precision=mixed_precision)
     finally:
         # Accelerate's state is global, and would refuse a later run with other settings.
         if ours:
