@@ -24,7 +24,9 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build/in-place"
 PYTEST = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
 CONTRACT, DEVICE = "tests/ops/test_contract.py", "tests/gpu/test_device.py"
-SHARES = 10
+SHARES = 5
+# Triton spends its tests' time compiling, which several processes can share.
+SPREAD = {"cuda": [], "triton": ["-n", "3"] if importlib.util.find_spec("xdist") else []}
 TIMING = [sys.executable, "bench/gpu_timing.py"]
 FAR = "two_to_the_31"  # tests that need most of the card's memory
 CASES = [f"tests/ops/test_{name}.py" for name in ("cwt", "scalogram", "deform", "scan", "vmd")]
@@ -102,20 +104,31 @@ def checks(dry_run):
         *PYTEST,
         f"{CONTRACT}::test_values_and_gradients",
         f"{DEVICE}::test_misaligned_and_gapped_views",
+        "tests/ops/test_scan.py::test_shapes_that_a_gpu_cuts_up_differently_in_float32",
         "-k",
-        f"cuda and not 16{only}",
+        f"cuda and not float16{only}",
     ]
+    # That one would have Triton compile hundreds of variants.
+    cases = {"cuda": "cuda", "triton": "not any_division"}
+    if dry_run:
+        cases = dict.fromkeys(cases, "by_hand")
     for backend in ("cuda", "triton"):
         for operators in ("cwt or scalogram", "deform", "scan", "vmd")[
             slice(1, 2) if dry_run else slice(4)
         ]:
             yield (
                 f"contract, {backend}, {operators}",
-                [*PYTEST, CONTRACT, "-k", f"{backend} and ({operators}) and not {FAR}{only}"],
+                [
+                    *PYTEST,
+                    *SPREAD[backend],
+                    CONTRACT,
+                    "-k",
+                    f"{backend} and ({operators}) and not {FAR}{only}",
+                ],
             )
         yield (
             f"cases, {backend}",
-            [*PYTEST, *CASES, "-k", f"{backend} and " + ("by_hand" if dry_run else "not any_")],
+            [*PYTEST, *SPREAD[backend], *CASES, "-k", f"{backend} and {cases[backend]}"],
         )
     yield (
         "graphs and devices",
@@ -175,7 +188,7 @@ def main():
     )
     with ThreadPoolExecutor(1 if dry_run else 24) as pool:
         for result in pool.map(
-            lambda check: step(check[0], 120 * patience, check[1]), checks(dry_run)
+            lambda check: step(check[0], 180 * patience, check[1]), checks(dry_run)
         ):
             record(result)
     far = [*PYTEST, CONTRACT, DEVICE, "-k", f"{FAR} and (cuda or triton)" + " and deform" * dry_run]

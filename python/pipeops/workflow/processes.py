@@ -11,8 +11,11 @@ import torch
 class _Alone:
     is_main_process, num_processes, device = True, 1, "cpu"
 
-    def wait_for_everyone(self) -> None:
-        pass
+
+def wait_for_everyone(accelerator: Any) -> None:
+    """Accelerate's own barrier wants a GPU for each process, even for those on the CPU."""
+    if accelerator.num_processes > 1:
+        accelerator.reduce(torch.zeros(1, device=accelerator.device)).item()
 
 
 @contextmanager

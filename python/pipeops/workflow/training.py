@@ -17,7 +17,7 @@ from pipeops.workflow.checkpoints import Checkpoint, check_same_run
 from pipeops.workflow.dataset import open_dataset
 from pipeops.workflow.learning import Plan, changed_recipe, configure, learn, run_of
 from pipeops.workflow.model import Model, load
-from pipeops.workflow.processes import accelerated
+from pipeops.workflow.processes import accelerated, wait_for_everyone
 
 _log = logging.getLogger("pipeops")
 
@@ -81,7 +81,7 @@ def train(
         checkpoint = Checkpoint(folder, run_of(config)) if folder else None
         finished = _resume(checkpoint, overwrite) if checkpoint and resume else None
         # No process may write to the folder while another still looks at it.
-        accelerator.wait_for_everyone()
+        wait_for_everyone(accelerator)
         trained = finished or learn(plan, config, segments, accelerator, checkpoint)
         if checkpoint and accelerator.is_main_process:
             if not finished:
@@ -89,7 +89,7 @@ def train(
                 trained.save(checkpoint.folder, overwrite=overwrite or bool(checkpoint.state))
             storage.settle(checkpoint.folder)
             checkpoint.path.unlink(missing_ok=True)
-        accelerator.wait_for_everyone()
+        wait_for_everyone(accelerator)
     return trained
 
 
