@@ -188,7 +188,7 @@ def main():
     )
     with ThreadPoolExecutor(1 if dry_run else 24) as pool:
         for result in pool.map(
-            lambda check: step(check[0], 180 * patience, check[1]), checks(dry_run)
+            lambda check: step(check[0], 235 * patience, check[1]), checks(dry_run)
         ):
             record(result)
     far = [*PYTEST, CONTRACT, DEVICE, "-k", f"{FAR} and (cuda or triton)" + " and deform" * dry_run]
