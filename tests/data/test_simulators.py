@@ -5,7 +5,8 @@ from scipy.stats import kurtosis
 
 import pipeops
 from pipeops import signals
-from pipeops.data.segments import read_segments
+from pipeops.data.listing import list_recordings
+from pipeops.data.readers import Reading
 from pipeops.data.simulators import gas_logs, sewer_echoes
 from pipeops.data.simulators.pipe_acoustics import record
 
@@ -15,7 +16,7 @@ def test_writes_ten_states_that_repeat_with_the_seed(tmp_path):
         manifest = pipeops.simulate(
             "cnn-gru", tmp_path / name, recordings=2, seconds=0.2, n_channels=9, seed=seed
         )
-        segments = read_segments(manifest)
+        segments = list_recordings(manifest, Reading())
         assert len({each.label for each in segments}) == 10
         assert {(each.recording.n_channels, each.recording.samples) for each in segments} == {
             (9, 3200)
@@ -60,7 +61,7 @@ def test_a_bigger_leak_hisses_more_and_a_crack_clicks():
     ],
 )
 def test_each_simulator_has_its_papers_classes_and_sensors(name, classes, channels, rate, tmp_path):
-    segments = read_segments(pipeops.simulate(name, tmp_path / "data", recordings=1))
+    segments = list_recordings(pipeops.simulate(name, tmp_path / "data", recordings=1), Reading())
     assert len({each.label for each in segments}) == classes
     for each in segments:
         assert (each.recording.n_channels, each.recording.sample_rate) == pytest.approx(
