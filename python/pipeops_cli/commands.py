@@ -2,14 +2,15 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import pipeops
-from pipeops_cli import printing, spreadsheet
+from pipeops_cli import printing
+from pipeops_cli.printing import Rows
+from pipeops_cli.spreadsheet import Spreadsheet
 
 Settings = Sequence[tuple[str, Any]]
-Rows = Iterable[Mapping[str, Any]]
 
 _TIMES = ("path", "start", "end", "start_time", "end_time", "label", "confidence", "flag")
 
@@ -54,56 +55,39 @@ def predict(
         raise ValueError(f"--plot draws one recording, but there are {len(files)}; pass one")
     loaded, status = pipeops.load(model), 0
     columns = [*_TIMES, *(["windows"] if events else (f"p({each})" for each in loaded.labels))]
-    with spreadsheet.rows_to(csv, columns, files, overwrite) as write:
-        for file in files:
-            try:
-                results: Rows = pipeops.iter_predictions(loaded, file, **arguments)
-                results = pipeops.merge_events(results) if events else results  # type: ignore[arg-type]
-                _print(results, printing.predictions, as_json, lambda row: write(_flat(row)))
-            except BrokenPipeError:
-                raise
-            except Exception as error:  # the other files are still worth doing
-                printing.print_error(error, file)
-                status = 1
+    sheet = Spreadsheet(csv, columns, files, overwrite)
+    for file in files:
+        try:
+            results = pipeops.iter_predictions(loaded, file, **arguments)
+            rows = pipeops.merge_events(results) if events else results
+            _print(sheet.passing(rows), printing.predictions, as_json)
+        except BrokenPipeError:
+            raise
+        except Exception as error:  # the other files are still worth doing
+            printing.print_error(error, file)
+            status = 1
     return status
 
 
-def _flat(result: Mapping[str, Any]) -> dict[str, Any]:
-    chances = result.get("probabilities") or {}
-    spread = {f"p({label})": chance for label, chance in chances.items()}
-    return {"confidence": chances.get(result["label"]), **result, **spread}
-
-
-def _print(
-    results: Rows,
-    as_text: Callable[[Rows], Iterable[str]],
-    as_json: bool,
-    write: Callable[..., Any],
-) -> None:
-    def written() -> Iterator[Mapping[str, Any]]:
-        for result in results:
-            write(result)
-            yield result
-
-    for line in map(json.dumps, written()) if as_json else as_text(written()):
+def _print(results: Rows, as_text: Callable[[Rows], Iterable[str]], as_json: bool) -> None:
+    for line in map(json.dumps, results) if as_json else as_text(results):
         print(line, flush=True)
 
 
 def hits(
     as_json: bool = False, csv: str | None = None, overwrite: bool = False, **arguments: Any
 ) -> None:
-    found, columns = pipeops.hits(**arguments), ["path", "channel", *pipeops.signals.Hit._fields]
-    with spreadsheet.rows_to(csv, columns, [arguments["source"]], overwrite) as write:
-        _print(found, printing.hits, as_json, write)
+    columns = ["path", "channel", *pipeops.signals.Hit._fields]
+    sheet = Spreadsheet(csv, columns, [arguments["source"]], overwrite)
+    _print(sheet.passing(pipeops.hits(**arguments)), printing.hits, as_json)
 
 
 def echoes(
     as_json: bool = False, csv: str | None = None, overwrite: bool = False, **arguments: Any
 ) -> None:
-    found, columns = pipeops.echoes(**arguments), ["path", "channel", *pipeops.signals.Echo._fields]
     inputs = [arguments[name] for name in ("source", "sweep") if name in arguments]
-    with spreadsheet.rows_to(csv, columns, inputs, overwrite) as write:
-        _print(found, printing.echoes, as_json, write)
+    sheet = Spreadsheet(csv, ["path", "channel", *pipeops.signals.Echo._fields], inputs, overwrite)
+    _print(sheet.passing(pipeops.echoes(**arguments)), printing.echoes, as_json)
 
 
 def scalogram(**arguments: Any) -> None:

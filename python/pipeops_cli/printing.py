@@ -52,6 +52,10 @@ def _figure(value: float | None, form: str = ".3f") -> str:
     return "" if value is None else format(value, form)
 
 
+def _counted(count: int, plural: str) -> str:
+    return f"{count} {plural.removesuffix('s') if count == 1 else plural}"
+
+
 def _range(interval: Sequence[float]) -> str:
     return f"{interval[0]:.3f} to {interval[1]:.3f}"
 
@@ -68,6 +72,9 @@ def scores(result: Mapping[str, Any], report: str | None) -> str:
     part = "the test split" if result["split"] == "test" else "all the data"
     noise = "" if result["snr"] is None else f", with white noise at {result['snr']:g} dB"
     area = "" if result["auc"] is None else f", AUC {result['auc']:.3f}"
+    windows, recordings, groups = (
+        _counted(result[key], key) for key in ("windows", "recordings", "groups")
+    )
 
     def rows() -> Iterator[list[str]]:
         for (label, each), row in zip(result["classes"].items(), result["confusion"], strict=True):
@@ -79,8 +86,8 @@ def scores(result: Mapping[str, Any], report: str | None) -> str:
 
     lines = [
         f"accuracy {result['accuracy']:.3f}, macro F1 {result['macro_f1']:.3f}{area}",
-        f"on {part}: {result['windows']} windows of {result['recordings']} recordings{noise}",
-        f"95% interval over {result['groups']} groups: {_range(result['accuracy_interval'])}",
+        f"on {part}: {windows} of {recordings}{noise}",
+        f"95% interval over {groups}: {_range(result['accuracy_interval'])}",
         f"accuracy by recording {result['recording_accuracy']:.3f} "
         f"({_range(result['recording_interval'])})",
         *result["notes"],
@@ -143,9 +150,10 @@ def predictions(results: Rows) -> Iterator[str]:
             when = re.sub(r"(\.\d+?)0+\b", r"\1", when)
         warning = f"  ({_FLAGS[result['flag']]})" if result["flag"] else ""
         yield f"  {when}  {verdict}{warning}"
-        counts["no class" if label is None else label] += 1
+        doubt = " at an unusual level" if result["flag"] == "level" else ""
+        counts["no class" if label is None else label + doubt] += 1
     summary = ", ".join(f"{label} ({count})" for label, count in counts.most_common())
-    yield f"  {counts.total()} {kind.removesuffix('s') if counts.total() == 1 else kind}: {summary}"
+    yield f"  {_counted(counts.total(), kind)}: {summary}"
 
 
 def hits(found: Rows) -> list[str]:

@@ -142,3 +142,17 @@ def test_help_does_not_load_torch():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout
     assert "--window" in printed and printed.endswith("False\n")
+
+
+def test_a_csv_is_written_only_once_there_is_a_result(run, saved, data, tmp_path):
+    table, good = tmp_path / "events.csv", data / "hum" / "0.wav"
+    run("predict", saved, "mistyped.wav", "--events", "--csv", table, status=1)
+    run("predict", saved, good, "mistyped.wav", good, "--events", "--csv", table, status=1)
+    run("predict", saved, "mistyped.wav", "--csv", table, "--overwrite", status=1)
+    starts = [line.split(",")[0] for line in table.read_text("utf-8-sig").splitlines()]
+    assert starts == ['"path"', f'"{good}"', f'"{good}"']
+
+
+def test_the_summary_keeps_doubtful_windows_apart(run, saved, data):
+    printed = run("predict", saved, data / "hum" / "0.wav", "--scale", 1000).out
+    assert printed.endswith(" at an unusual level (14)\n")
