@@ -145,6 +145,15 @@ def test_overlapping_files_never_put_a_window_on_two_sides(step, copies):
     assert len(np.intersect1d(values(drawn, "train"), values(drawn, "test"))) < 100
 
 
+@pytest.mark.parametrize("shift", [0, 300])
+def test_a_second_copy_takes_no_time_from_validation_and_test(shift):
+    files = marked([noise("a", 0, 5000), noise("b", shift, 5000 + shift)], 1)
+    drawn = assign_splits(files, 0, window=1)
+    sides = [values(drawn, side) for side in ("train", "val", "test")]
+    assert [len(each) / 5000 for each in sides] == pytest.approx([0.7, 0.2, 0.1], abs=0.06)
+    assert sum(map(len, sides)) - len(np.unique(np.concatenate(sides))) < 5  # equal by chance
+
+
 def test_a_split_through_overlapping_files_is_refused():
     sides = zip([noise("a", 0, 900), noise("b", 600, 1500)], ("train", "test"), strict=True)
     with pytest.raises(ValueError, match=r"a in train and b in test.*share a stretch"):

@@ -34,24 +34,24 @@ def time_blocks(
     sets: Sequence[Sequence[Segment]], shares: Mapping[str, float], window: float
 ) -> list[Segment]:
     """Gives the sides each class's time in order, with a window's gap wherever two meet."""
-    slots = [
-        slot
-        for number, members in enumerate(sets)
-        for segment in sorted(members, key=_natural_order)
-        for slot in _slots(segment, number, window)
-    ]
+    slots, fresh = [], []
+    for number, members in enumerate(sets):
+        taken = Covered()
+        for segment in sorted(members, key=_natural_order):
+            own = list(_slots(segment, number, window))
+            slots += own
+            fresh += _without_repeats(own, taken, window) if taken.overlaps(segment) else own
+            taken.add(segment.recording.fingerprint, segment.samples, segment.marks)
     of_class = defaultdict(list)
-    for slot in slots:
+    for slot in fresh:
         if slot.label is not None:
             of_class[slot.label].append(slot)
-    for label, members in sorted(of_class.items()):
-        _share_out(label, members, shares, window)
+    for label, own in sorted(of_class.items()):
+        _share_out(label, own, shares, window)
     order = [*shares, GAP]
-    for earlier, later in pairwise(slots):
+    for earlier, later in pairwise(fresh):
         if earlier.set_number == later.set_number and GAP != earlier.side != later.side != GAP:
             min(earlier, later, key=lambda slot: order.index(slot.side)).side = GAP
-    if any(len(members) > 1 for members in sets):
-        _drop_repeats(slots, list(shares), window)
     return marked(list(_merged(slots)), window)
 
 
@@ -89,19 +89,10 @@ def _share_out(label: str, slots: list[_Slot], shares: Mapping[str, float], wind
             slot.side = side
 
 
-def _drop_repeats(slots: Sequence[_Slot], sides: Sequence[str], window: float) -> None:
-    """A copy or an overlap can hold again what an earlier side has."""
-    taken = Covered()
-    for side in sides:
-        own = [slot for slot in slots if slot.side == side]
-        if side != sides[0]:
-            for slot, piece in zip(
-                own, marked([_piece([each]) for each in own], window), strict=True
-            ):
-                if taken.overlaps(piece):
-                    slot.side = GAP
-        for piece in marked([each for each in _merged(slots) if each.split == side], window):
-            taken.add(piece.recording.fingerprint, piece.samples, piece.marks)
+def _without_repeats(slots: Sequence[_Slot], taken: Covered, window: float) -> list[_Slot]:
+    """What a copy or an overlap holds a second time goes to no side."""
+    pieces = marked([_piece([slot]) for slot in slots], window)
+    return [slot for slot, piece in zip(slots, pieces, strict=True) if not taken.overlaps(piece)]
 
 
 def _merged(slots: Sequence[_Slot]) -> Iterator[Segment]:
