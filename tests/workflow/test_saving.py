@@ -135,6 +135,6 @@ def test_a_pipeline_replaces_a_network_and_may_hold_only_trusted_types(model, fo
     _edit(sha256=hashlib.sha256(content).hexdigest())(tmp_path)
     with pytest.raises(ValueError, match=r"damaged.*Untrusted.*print"):
         pipeops.load(tmp_path)
-    _edit(training={"scikit-learn": "1.0"})(tmp_path)
-    with pytest.raises(ImportError, match=r"saved with scikit-learn 1\.0.*Untrusted"):
+    _edit(training={"scikit-learn": "1.100.0"})(tmp_path)
+    with pytest.raises(ImportError, match=r"saved with scikit-learn 1\.100\.0.*upgrade"):
         pipeops.load(tmp_path)
