@@ -157,10 +157,50 @@ def test_results_before_a_bad_file_are_kept(forest, data):
         next(results)
 
 
-def test_another_sensor_of_the_training_files_is_within_recording(tmp_path):
+@pytest.mark.parametrize("each", [1, 3])
+def test_another_sensor_of_the_training_files_is_scored_on_what_was_held_out(tmp_path, each):
     for label in ("hum", "whine"):
-        for seed in range(3):
-            write(tmp_path / label / f"{seed}.wav", tone(label, seed, 0.3, channels=2))
+        for seed in range(each):
+            write(tmp_path / label / f"{seed}.wav", tone(label, seed, channels=2))
     first = pipeops.train(tmp_path, channels=1, **FOREST)
-    assert not pipeops.evaluate(first, tmp_path)["within_recording"]
-    assert pipeops.evaluate(first, tmp_path, channels=2)["within_recording"]
+    own, other = (pipeops.evaluate(first, tmp_path, channels=number) for number in (1, 2))
+    assert (other["split"], other["within_recording"]) == ("test", each == 1)
+    assert (other["recordings"], other["windows"]) == (2, own["windows"])
+
+
+@pytest.mark.parametrize(("gain", "subtype"), [(1, "PCM_U8"), (0.07, "PCM_16"), (1000, "FLOAT")])
+def test_training_data_exported_again_is_not_passed_off_as_a_test(
+    forest, data, tmp_path, gain, subtype
+):
+    for entry in forest.config.trained_on:
+        samples = gain * soundfile.read(data / entry["label"] / entry["name"])[0]
+        name = f"{entry['label']}/{entry['split']}-{entry['name'][0]}.wav"
+        write(tmp_path / name, samples, subtype=subtype)
+    scores = pipeops.evaluate(forest, tmp_path)
+    assert (scores["split"], scores["recordings"]) == ("test", 2)
+    for path in list(tmp_path.glob("*/test-*")):
+        path.unlink()
+    with pytest.raises(ValueError, match="trained or validated"):
+        pipeops.evaluate(forest, tmp_path)
+
+
+def test_a_louder_copy_stays_on_its_originals_side():
+    labels = ["hum", "whine"] * 8
+    X = np.array([tone(label, seed, 0.128) for seed, label in enumerate(labels)])
+    model = pipeops.train((np.vstack([X, 3 * X + 1]), labels * 2), sample_rate=RATE, **FOREST)
+    sides = {entry["name"]: entry["split"] for entry in model.config.trained_on}
+    assert [sides[f"X[{row}]"] for row in range(16)] == [sides[f"X[{n}]"] for n in range(16, 32)]
+
+
+def test_masked_samples_are_missing(forest):
+    samples = np.ma.masked_array(tone("hum", 9, 0.256)[0], np.arange(512) == 500)
+    assert [each["flag"] for each in pipeops.predict(forest, samples)] == [None, None, "not-finite"]
+
+
+def test_a_glob_is_a_list_of_files(forest, data):
+    assert len({each["path"] for each in pipeops.predict(forest, data.glob("hum/*.wav"))}) == 3
+
+
+def test_groups_passed_as_a_pattern_are_refused(forest, data):
+    with pytest.raises(TypeError, match="pass groups"):
+        pipeops.evaluate(forest, data, group=np.arange(12))

@@ -11,15 +11,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from pipeops.data.limits import check
-from pipeops.data.recordings import BLOCK_VALUES, Recording, Samples
+from pipeops.data.recordings import BLOCK_VALUES, FILL_REACH, Recording, Samples
 from pipeops.data.segments import Segment
 from pipeops.signals import fill_gaps, onset
-from pipeops.signals.gaps import LONGEST_GAP
 
 # Instruments write values such as 9.9e37 for an overload.
 _LARGEST = 1e30
-# Filling a gap reads no further than this many samples to either side.
-_FILL_REACH = 2 * (LONGEST_GAP + 1)
 _BEFORE_ONSET, _MOST_RESPONSE_VALUES = 64, 1 << 25
 
 _log = logging.getLogger("pipeops")
@@ -78,7 +75,7 @@ class Framing:
     @property
     def reach(self) -> int:
         """How many samples to either side of a window can bear on it."""
-        return self.cleaner.reach if self.cleaner else _FILL_REACH
+        return self.cleaner.reach if self.cleaner else FILL_REACH
 
     @property
     def block_size(self) -> int:

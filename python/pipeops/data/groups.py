@@ -7,7 +7,9 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from pipeops.data.copies import Originals, sample_ranks
 from pipeops.data.overlaps import Marks
+from pipeops.data.recordings import Recording
 from pipeops.data.segments import Segment
 
 _log = logging.getLogger("pipeops")
@@ -21,6 +23,8 @@ def grouped_by_name(
     Where it has brackets, only what they capture counts. ``usual`` is the pattern of a model's
     training, which other data need not follow.
     """
+    if not isinstance(pattern, str | None):
+        raise TypeError("group is a pattern for files' names; for a value a row, pass groups")
     if not (text := pattern or usual):
         return list(segments)
     try:
@@ -45,6 +49,23 @@ def grouped_by_name(
     if pattern and alone:
         _log.warning("%d file(s) match no group and stand alone, such as %s", len(alone), alone[0])
     return named
+
+
+def join_copies(segments: Sequence[Segment]) -> None:
+    """Gives a copy at another gain or with other bits the fingerprint of its original.
+
+    One that is labelled otherwise is left alone, since its level may be what sets its class apart.
+    """
+    labelling: dict[Recording, set[Hashable]] = defaultdict(set)
+    for segment in segments:
+        labelling[segment.recording].add((segment.samples, segment.label))
+    alike: dict[Hashable, Originals] = defaultdict(Originals)
+    for recording, labels in labelling.items():
+        originals, ranks = alike[frozenset(labels)], sample_ranks(recording)
+        if original := originals.find(recording.samples, ranks):
+            recording.fingerprint = original
+        else:
+            originals.add(recording.fingerprint, recording.samples, ranks)
 
 
 def linked(segments: Sequence[Segment]) -> list[list[Segment]]:

@@ -28,6 +28,8 @@ BLOCK_VALUES = 1 << 21
 _LEAST_RATE = 0.9
 # Up to this rate, a log holds readings rather than a waveform.
 FASTEST_READINGS = 10.0
+# Filling a gap reads no further than this many samples to either side.
+FILL_REACH = 2 * (LONGEST_GAP + 1)
 
 
 class Recording(ABC):
@@ -94,7 +96,7 @@ class Recording(ABC):
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of the samples, which a copy shares whatever its name, format or scale."""
+        """A hash of the samples. A recording found to be a copy is given its original's."""
         digest = hashlib.sha256()
         for _, block in self.unscaled.blocks():
             digest.update(block.T.tobytes())
@@ -151,7 +153,7 @@ def real_array(name: str, values: Any) -> NDArray[Any]:
     array = np.asarray(values)
     if array.dtype.kind not in "fiu":
         raise TypeError(f"{name} holds {array.dtype}, but samples are real numbers; pass floats")
-    return array
+    return np.where(values.mask, np.nan, array) if np.ma.is_masked(values) else array
 
 
 class _View(Recording):
@@ -202,15 +204,14 @@ def resampler(source: Recording, sample_rate: float) -> CellMeans | Polyphase:
         return Polyphase(source.read, *sizes)
     if source.sample_rate <= FASTEST_READINGS:
         return CellMeans(source.read, *sizes)
-    reach = 2 * (LONGEST_GAP + 1)
 
     # A filter would spread each lost row of a waveform over its whole length.
     def filled(start: int, stop: int) -> Samples:
-        first, end = max(start - reach, 0), min(stop + reach, source.samples)
+        first, end = max(start - FILL_REACH, 0), min(stop + FILL_REACH, source.samples)
         return fill_gaps(source.read(first, end))[:, start - first : stop - first]
 
     method = Polyphase(filled, *sizes)
-    method.look_ahead += reach
+    method.look_ahead += FILL_REACH
     return method
 
 

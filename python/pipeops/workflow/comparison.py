@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pipeops import models as catalogue
+from pipeops.data.readers import Reading
 from pipeops.data.segments import Data, Segment
 from pipeops.data.splits import folds as draw_folds
 from pipeops.data.windows import Windows
@@ -19,7 +20,6 @@ from pipeops.workflow.evaluation import probabilities_of
 from pipeops.workflow.learning import Plan, changed_recipe, configure, learn, settings_of
 from pipeops.workflow.processes import accelerated
 from pipeops.workflow.statistics import paired_p_value
-from pipeops.workflow.training import take_reading
 
 BASELINE = "features-rf"
 
@@ -59,7 +59,7 @@ def compare(
     """
     names = list(dict.fromkeys([*([models] if isinstance(models, str) else models), BASELINE]))
     _checks.integer("folds", folds, least=2, most=100)
-    reading = take_reading(settings)
+    reading = Reading.taken_from(settings)
     known = {name: settings_of(name, recipe) for name in names}
     for key in settings:
         _checks.choice("a setting", key, sorted({"epochs"}.union(*known.values())))

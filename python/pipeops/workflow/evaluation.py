@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from pipeops.data.augmentation import add_noise
 from pipeops.data.folders import check_writable
 from pipeops.data.framing import log_changes
-from pipeops.data.groups import grouped_by_name
+from pipeops.data.groups import grouped_by_name, join_copies
 from pipeops.data.recordings import PathLike
 from pipeops.data.segments import Data, marked, read_segments
 from pipeops.data.windows import Windows
@@ -63,6 +63,8 @@ def evaluate(
     segments = grouped_by_name(segments, group, model.config.training.get("group"))
     seen = Seen(model.config.trained_on)
     segments = marked(model.framing.matched(segments), model.window)
+    join_copies(segments)
+    seen.recognise(segments)
     group_numbers = scoring.group_numbers(segments)
     segments, scored = seen.held_out(segments)
     windows = Windows(segments, model.framing)

@@ -32,7 +32,7 @@ def info(path: PathLike | None = None, **reading: Any) -> dict[str, Any]:
         }
     if Path(path).is_dir():
         return load(path).describe()
-    return _recording_info(path, Reading(**reading))
+    return _recording_info(path, Reading.of(reading))
 
 
 def _recording_info(path: PathLike, reading: Reading) -> dict[str, Any]:

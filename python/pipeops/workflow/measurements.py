@@ -16,7 +16,6 @@ from pipeops.data.folders import check_writable
 from pipeops.data.readers import Reading, from_array, open_recording
 from pipeops.data.recordings import PathLike, Recording, Samples
 from pipeops.ops import _checks
-from pipeops.workflow.model import reading_options
 
 # The zero and the background of hits are measured afresh in each block.
 _BLOCK, _BLOCK_VALUES = 1 << 22, 1 << 24
@@ -33,7 +32,7 @@ def hits(source: PathLike | ArrayLike, **options: Any) -> list[dict[str, Any]]:
             :func:`pipeops.signals.detect_hits`, and how to read the source.
     """
     settings = {"hold": 0.001} | _taken(options, "threshold", "hold", "min_snr")
-    reading = reading_options(options)
+    reading = Reading.of(options)
     recording = _opened(source, reading)
     found = [
         {"path": recording.name, "channel": recording.channels[channel], **hit._asdict()}
@@ -92,7 +91,7 @@ def echoes(
         check_writable(Path(out))
         if Path(out).exists():
             raise FileExistsError(f"{out} exists; choose a new name for the impulse response")
-    reading = reading_options(options)
+    reading = Reading.of(options)
     recording = _opened(source, reading)
     responses: Any = _whole(recording, *_limits(recording, reading))
     if sweep is not None:

@@ -12,15 +12,16 @@ from pipeops import models
 from pipeops.data.framing import Framing
 from pipeops.data.readers import Reading
 from pipeops.data.recordings import PathLike, Samples
-from pipeops.ops import _checks
 from pipeops.workflow import storage, weights
 from pipeops.workflow.config import FORMAT_VERSION, Config, NewerFormat
 from pipeops.workflow.provenance import Seen
 
-Clock = NDArray[np.int64] | None
+Stamps = NDArray[np.int64] | None
 
 # dB outside the training windows' levels, beyond which a change of gain or units is likely.
 _LEVEL_MARGIN = 10
+# A steady reading needs less: from Celsius to Fahrenheit can be as little as 5 dB.
+_LEAST_LOG_MARGIN = 3
 
 
 @dataclass(repr=False)
@@ -73,14 +74,14 @@ class Model:
 
     def reading(self, options: dict[str, Any]) -> Reading:
         """These options, and those of training wherever none is given."""
-        return reading_options(options).after(self.config.reading)
+        return Reading.of(options).after(self.config.reading)
 
     def array_reading(self, options: dict[str, Any]) -> Reading:
         """The same for arrays, which hold the model's channels unless ``options`` selects some."""
         saved = {name: value for name, value in self.config.reading.items() if name == "scale"}
-        return reading_options(options).after(saved)
+        return Reading.of(options).after(saved)
 
-    def probabilities(self, windows: Samples, clock: Clock = None) -> NDArray[np.float64]:
+    def probabilities(self, windows: Samples, clock: Stamps = None) -> NDArray[np.float64]:
         """``(count, channels, time)`` at the model's rate to ``(count, classes)``.
 
         ``clock`` is each window's start, in seconds since 1970, for a network that needs it.
@@ -89,13 +90,13 @@ class Model:
             return self.pipeline.predict_proba(windows).astype(np.float64)
         return self._run(self.network, windows, clock).double().softmax(1).numpy()
 
-    def features(self, windows: Samples, clock: Clock = None) -> NDArray[np.float32]:
+    def features(self, windows: Samples, clock: Stamps = None) -> NDArray[np.float32]:
         """``(count, features)``: what the classifier reads."""
         if not self.is_network:
             return self.pipeline[:-1].transform(windows).astype(np.float32)
         return self._run(self.network.features, windows, clock).float().numpy()
 
-    def _run(self, function: Any, windows: Samples, clock: Clock) -> torch.Tensor:
+    def _run(self, function: Any, windows: Samples, clock: Stamps) -> torch.Tensor:
         device, size = next(self.network.parameters()).device, self.framing.batch_size
         self.network.eval()
         with torch.inference_mode():
@@ -111,7 +112,9 @@ class Model:
     def is_unusual(self, levels: NDArray[np.float64]) -> NDArray[np.bool_]:
         """Which windows, by their channels' levels, are far louder or quieter than in training."""
         quietest, loudest = np.transpose(self.config.level_range)
-        return ((levels < quietest - _LEVEL_MARGIN) | (levels > loudest + _LEVEL_MARGIN)).any(1)
+        least = _LEAST_LOG_MARGIN if self.framing.of_logs else _LEVEL_MARGIN
+        margin = np.clip(loudest - quietest, least, _LEVEL_MARGIN)
+        return ((levels < quietest - margin) | (levels > loudest + margin)).any(1)
 
     def describe(self) -> dict[str, Any]:
         """What it takes and gives."""
@@ -145,12 +148,6 @@ class Model:
         return (
             f"<{self.config.model}: {self.window:g} s at {rate:g} Hz to {', '.join(self.labels)}>"
         )
-
-
-def reading_options(options: dict[str, Any]) -> Reading:
-    for name in options:
-        _checks.choice("an option", name, Reading.OPTIONS)
-    return Reading(**options)
 
 
 def load(folder: PathLike, *, device: str | torch.device = "cpu") -> Model:

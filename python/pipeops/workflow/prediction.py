@@ -4,7 +4,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice, tee
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -17,9 +17,9 @@ from pipeops.data.recordings import PathLike, Recording, real_array
 from pipeops.data.segments import array_recordings
 from pipeops.workflow import pictures
 from pipeops.workflow.model import Model, as_model
-from pipeops.workflow.results import Prediction, merge_events
+from pipeops.workflow.results import Merger, Prediction
 
-Source: TypeAlias = PathLike | Sequence[PathLike] | ArrayLike
+Source: TypeAlias = PathLike | Iterable[PathLike] | ArrayLike
 
 _log = logging.getLogger("pipeops")
 
@@ -51,6 +51,7 @@ def iter_predictions(
     model = as_model(model)
     if plot is not None:
         pictures.check_target(plot)
+    source = list(source) if isinstance(source, Iterator) else source
     paths = source if isinstance(source, (list, tuple)) else [source]
     files = [path for path in paths if isinstance(path, (str, os.PathLike))]
     recordings: Iterable[Recording]
@@ -66,10 +67,12 @@ def iter_predictions(
     recording, *others = islice(recordings, 2)
     if others:
         raise ValueError("a plot shows one recording, but there are several; pass one")
-    results, copies = tee(_predictions(model, [recording], options))
-    yield from results
+    merger, events = Merger(), []
+    for result in _predictions(model, [recording], options):
+        events += merger.push(result)
+        yield result
     shown = model.framing.conformed(recording)
-    pictures.plot_events(shown, list(merge_events(copies)), plot, labels=model.labels)
+    pictures.plot_events(shown, events + merger.close(), plot, labels=model.labels)
 
 
 def _file_recordings(path: PathLike, reading: Reading) -> list[Recording]:

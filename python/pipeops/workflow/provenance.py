@@ -9,13 +9,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from pipeops.data.copies import Originals, sample_ranks
 from pipeops.data.groups import Covered, linked
 from pipeops.data.segments import Segment
 
 
 def describe(segments: Sequence[Segment]) -> list[dict[str, Any]]:
     files = _file_hashes(segments)
+    ranks = {each: sample_ranks(each) for each in {segment.recording for segment in segments}}
     return [
         {
             "name": Path(segment.recording.name).name,
@@ -28,10 +31,20 @@ def describe(segments: Sequence[Segment]) -> list[dict[str, Any]]:
             "group": segment.group,
             "split": segment.split,
             "is_block": segment.is_block,
-            "marks": base64.b64encode(segment.marks.astype("<u8").tobytes()).decode(),
+            "marks": _encoded(segment.marks.astype("<u8")),
+            "samples": segment.recording.samples,
+            "ranks": [_encoded(channel) for channel in ranks[segment.recording]],
         }
         for segment in segments
     ]
+
+
+def _encoded(values: NDArray[Any]) -> str:
+    return base64.b64encode(values.tobytes()).decode()
+
+
+def _decoded(text: str, dtype: str) -> NDArray[Any]:
+    return np.frombuffer(base64.b64decode(text), dtype)
 
 
 def _file_hashes(segments: Sequence[Segment]) -> dict[str, str]:
@@ -49,22 +62,39 @@ class Seen(Covered):
     def __init__(self, trained_on: Sequence[dict[str, Any]]):
         super().__init__()
         self.groups = {entry["group"] for entry in trained_on if entry["split"] != "test"}
-        self._files = {entry["file"] for entry in trained_on if entry["split"] != "test"}
+        self._fingerprints = {entry["fingerprint"] for entry in trained_on}
+        self._files: dict[str | None, str] = {}
+        self._originals = Originals()
         self._test_blocks: dict[str, list[tuple[int, int]]] = defaultdict(list)
         for entry in trained_on:
+            if entry["file"]:
+                self._files[entry["file"]] = entry["fingerprint"]
+            if entry.get("ranks"):
+                ranks = np.array([_decoded(channel, "u1") for channel in entry["ranks"]])
+                self._originals.add(entry["fingerprint"], entry["samples"], ranks)
             first, end = (round(entry[edge] * entry["sample_rate"]) for edge in ("start", "end"))
             if entry["split"] != "test":
-                marks = np.frombuffer(base64.b64decode(entry["marks"]), "<u8")
-                self.add(entry["fingerprint"], (first, end), marks)
+                self.add(entry["fingerprint"], (first, end), _decoded(entry["marks"], "<u8"))
             elif entry["is_block"]:
                 self._test_blocks[entry["fingerprint"]].append((first, end))
 
+    def recognise(self, segments: Sequence[Segment]) -> None:
+        """Gives other channels and altered copies of its recordings the fingerprints it knows."""
+        new = [each for each in segments if each.recording.fingerprint not in self._fingerprints]
+        files = _file_hashes(new)
+        for recording in {segment.recording for segment in new}:
+            recording.fingerprint = (
+                self._files.get(files.get(recording.name))
+                or self._originals.find(recording.samples, sample_ranks(recording))
+                or recording.fingerprint
+            )
+
     def is_within_recording(self, segments: Sequence[Segment]) -> bool:
-        """Whether the model was trained on another part, or channel, of one of these."""
+        """Whether the model was trained on another part of one of these."""
         return any(
             self.shares_recording(each) or each.recording.fingerprint in self._test_blocks
             for each in segments
-        ) or not self._files.isdisjoint(_file_hashes(segments).values())
+        )
 
     def held_out(self, segments: Sequence[Segment]) -> tuple[list[Segment], str]:
         """The data's test split, or all of it if none was trained on; and which of the two."""

@@ -7,26 +7,22 @@ from typing import NotRequired, TypedDict
 from pipeops.data.annotations import Clock
 
 
-class Prediction(TypedDict):
+class _Verdict(TypedDict):
     path: str
     start: float
     end: float
     start_time: NotRequired[str]
     end_time: NotRequired[str]
     label: str | None
+    flag: str | None
+
+
+class Prediction(_Verdict):
     probabilities: dict[str, float] | None
-    flag: str | None
 
 
-class Event(TypedDict):
-    path: str
-    start: float
-    end: float
-    start_time: NotRequired[str]
-    end_time: NotRequired[str]
-    label: str | None
+class Event(_Verdict):
     confidence: float | None
-    flag: str | None
     windows: int
 
 
@@ -36,24 +32,37 @@ def merge_events(predictions: Iterable[Prediction]) -> Iterator[Event]:
     ``confidence`` is the label's mean probability. Where the windows of two events overlap, the
     border lies in the middle of the overlap. No event crosses a gap in a log.
     """
-    event: Event | None = None
-    last: Prediction | None = None
+    merger = Merger()
     for window in predictions:
-        start = window["start"]
-        if event and last:
+        yield from merger.push(window)
+    yield from merger.close()
+
+
+class Merger:
+    """:func:`merge_events`, a window at a time. A call returns the event that it ends, if any."""
+
+    def __init__(self) -> None:
+        self._open: tuple[Event, Prediction] | None = None
+
+    def push(self, window: Prediction) -> list[Event]:
+        start, ended = window["start"], []
+        if self._open:
+            event, last = self._open
             touches = window["path"] == last["path"] and last["start"] < start <= last["end"]
             same = (window["label"], window["flag"]) == (event["label"], event["flag"])
             if touches and not same:
                 start = (start + last["end"]) / 2
                 _end(event, last, start)
             if not (touches and same):
-                yield event
-                event = None
-        event = event or _opened(window, start)
+                ended = self.close()
+        event = self._open[0] if self._open else _opened(window, start)
         _extend(event, window)
-        last = window
-    if event:
-        yield event
+        self._open = event, window
+        return ended
+
+    def close(self) -> list[Event]:
+        ended, self._open = [self._open[0]] if self._open else [], None
+        return ended
 
 
 def _clock(window: Prediction, seconds: float) -> str:

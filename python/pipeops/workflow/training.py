@@ -61,7 +61,7 @@ def train(
         **settings: Changes to the recipe, such as ``epochs``; the model's options; and how to read
             the data, such as ``channels`` or ``sample_rate`` (1 Hz for arrays if left out).
     """
-    reading = take_reading(settings)
+    reading = Reading.taken_from(settings)
     chosen = changed_recipe(model, recipe, settings)
     plan = Plan(model, recipe, chosen, seed, device, mixed_precision, progress)
     folder = None if out is None else Path(out)
@@ -91,11 +91,6 @@ def train(
             checkpoint.path.unlink(missing_ok=True)
         accelerator.wait_for_everyone()
     return trained
-
-
-def take_reading(settings: dict[str, Any]) -> Reading:
-    """Removes the options that say how to read files from the settings."""
-    return Reading(**{key: settings.pop(key) for key in Reading.OPTIONS if key in settings})
 
 
 def _check_folder(folder: Path | None, overwrite: bool, resume: bool) -> None:

@@ -74,6 +74,18 @@ class Reading:
         if self.scale is not None and not all(0 < abs(each) < 1e38 for each in self.factors or [0]):
             raise ValueError(f"scale is {self.scale!r}; pass finite factors other than 0")
 
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "Reading":
+        """From a user's keywords, each of which must be an option."""
+        for name in options:
+            _checks.choice("an option", name, cls.OPTIONS)
+        return cls(**options)
+
+    @classmethod
+    def taken_from(cls, settings: dict[str, Any]) -> "Reading":
+        """From those of the keywords that are options, which are removed."""
+        return cls(**{name: settings.pop(name) for name in cls.OPTIONS if name in settings})
+
     @property
     def selectors(self) -> list[str]:
         return [str(each).strip() for each in _items(self.channels)]

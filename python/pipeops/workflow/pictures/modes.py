@@ -33,7 +33,7 @@ def plot_vmd(
     :func:`plot_scalogram`.
     """
     check_target(out)
-    excerpt = Excerpt.of(source, channel, Reading(**reading))
+    excerpt = Excerpt.of(source, channel, Reading.of(reading))
     most = (
         16 if n_modes is None else _checks.integer("the number of modes", n_modes, most=_MOST_MODES)
     )

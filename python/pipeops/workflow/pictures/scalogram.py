@@ -34,7 +34,7 @@ def plot_scalogram(
     ``sample_rate`` and the other options in docs/files.md.
     """
     check_target(out)
-    excerpt = Excerpt.of(source, channel, Reading(**reading))
+    excerpt = Excerpt.of(source, channel, Reading.of(reading))
     count = len(excerpt.channels)
     if count > _MOST_CHANNELS:
         raise ValueError(
