@@ -113,3 +113,9 @@ def test_a_stream_of_a_faster_log_does_not_depend_on_its_chunks(trained):
         return [each["probabilities"]["shut"] for each in found + stream.close()]
 
     assert results(400) == pytest.approx(results(1), abs=1e-5) and len(results(1)) == 15
+
+
+def test_fahrenheit_does_not_pass_for_celsius(trained, tmp_path):
+    log = write_log(tmp_path / "new.csv", 9)
+    assert {each["flag"] for each in pipeops.predict(trained, log, scale=[1, 1.2, 1])} == {None}
+    assert {each["flag"] for each in pipeops.predict(trained, log, scale=[1, 1.8, 1])} == {"level"}

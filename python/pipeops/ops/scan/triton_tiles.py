@@ -66,12 +66,22 @@ def inputs_of(s: Scan) -> Inputs:
     _, dim, steps = s.u.shape
     whole_fours = steps % 4 == 0 and s.lengths is None
     return Inputs(
-        *(timed(s.u), timed(s.delta), timed(s.z), strided(s.A)),
-        *(timed(s.B), dim // s.B.shape[1] if s.B_varies else None),
-        *(timed(s.C), dim // s.C.shape[1] if s.C_varies else None),
-        *(strided(s.D), strided(s.delta_bias), strided(s.lengths), dim, s.A.shape[1]),
-        *((steps // 4, _FOUR) if whole_fours else (steps, _ONE)),
-        _FLAGS[s.softplus],
+        u=timed(s.u),
+        delta=timed(s.delta),
+        z=timed(s.z),
+        A=strided(s.A),
+        B=timed(s.B),
+        B_size=dim // s.B.shape[1] if s.B_varies else None,
+        C=timed(s.C),
+        C_size=dim // s.C.shape[1] if s.C_varies else None,
+        D=strided(s.D),
+        bias=strided(s.delta_bias),
+        lengths=strided(s.lengths),
+        dim=dim,
+        states=s.A.shape[1],
+        steps=steps // 4 if whole_fours else steps,
+        unit=_FOUR if whole_fours else _ONE,
+        softplus=_FLAGS[s.softplus],
     )
 
 
