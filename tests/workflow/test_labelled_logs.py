@@ -2,6 +2,7 @@ from datetime import datetime
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import pipeops
@@ -119,3 +120,18 @@ def test_fahrenheit_does_not_pass_for_celsius(trained, tmp_path):
     log = write_log(tmp_path / "new.csv", 9)
     assert {each["flag"] for each in pipeops.predict(trained, log, scale=[1, 1.2, 1])} == {None}
     assert {each["flag"] for each in pipeops.predict(trained, log, scale=[1, 1.8, 1])} == {"level"}
+
+
+@pytest.mark.parametrize("label_column", ["state", None])
+def test_a_label_under_another_title_is_not_learnt_from(tmp_path, label_column):
+    for seed in range(6):
+        table = pd.read_csv(write_log(tmp_path / "log.csv", seed, skip={17}))
+        folder = tmp_path / "logs" / ("open", "shut")[seed % 2]
+        folder.mkdir(parents=True, exist_ok=True)
+        leak = table["state"] == "shut" if label_column else seed % 2
+        table.assign(leak=1 * leak).to_csv(folder / f"{seed}.csv", index=False)
+    options = {**READ, "label_column": label_column, "n_trees": 2}
+    with pytest.raises(ValueError, match="'leak' has one value for each class"):
+        pipeops.train(tmp_path / "logs", "features-rf", **options)
+    model = pipeops.train(tmp_path / "logs", "features-rf", channels="flow,heat", **options)
+    assert model.config.n_channels == 2

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from pipeops.data import limits
 from pipeops.data.framing import Framing
+from pipeops.data.giveaways import refuse_giveaways
 from pipeops.data.groups import grouped_by_name, join_copies, linked
 from pipeops.data.readers import Reading
 from pipeops.data.segments import Data, Segment, marked, read_segments
@@ -51,6 +52,7 @@ def open_dataset(
     check_count(segments, framing)
     # A recording that gives no window must not use up a place in the split.
     fitting = marked(list(filter(framing.fits, framing.matched(segments))), framing.seconds)
+    refuse_giveaways(fitting)
     join_copies(fitting)
     _log_overlaps(fitting)
     saved = reading.to_save([segment.recording for segment in segments])
