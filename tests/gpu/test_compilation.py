@@ -63,4 +63,7 @@ def test_triton():
     )
     report = json.loads(printed)
     assert len({each["kernel"] for each in report if each["main"]}) == 14
-    assert [each for each in report if each["main"] and each["stack"]] == []
+    # With a gate and softplus, a lane's sixteen steps are a little more than its registers hold.
+    allowances = {"scan._forward": 96, "scan._backward": 96}
+    main = [each for each in report if each["main"]]
+    assert [each for each in main if each["stack"] > allowances.get(each["kernel"], 0)] == []

@@ -25,7 +25,7 @@ from pipeops.ops.scan.triton_tiles import (
     timed,
 )
 
-_STATES = 4  # more would spill registers
+_STATES = 4  # more would not fit in registers
 
 
 @triton.jit
