@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeops import selective_scan
+from support.backends import GPU_KERNELS
 from support.compare import assert_matches_reference, assert_near, with_gradients
 from support.resources import peak_growth_mb, using_threads
 
@@ -187,6 +188,7 @@ def test_one_long_record_is_split_in_time(kernels, threads):
     ids=str,
 )
 @pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize("kernels", GPU_KERNELS, indirect=True)
 def test_shapes_that_a_gpu_cuts_up_differently_in_float32(kernels, shape, channels_last):
     def series(channels, count):
         values = torch.randn(count, shape[0], channels, shape[2])

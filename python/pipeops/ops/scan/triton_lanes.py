@@ -54,7 +54,7 @@ def place(s: tl.tensor, segments: tl.tensor, THREADS: tl.constexpr) -> tl.tensor
 @triton.jit
 def from_slot(values: tl.tensor, slot: tl.tensor) -> tl.tensor:
     """The value in another of the channel's lanes, counted round a circle."""
-    lane = 2 * (slot & (LANES - 1)) + tl.arange(0, values.shape[0]) % 2
+    lane = 2 * (slot & 15) + tl.arange(0, values.shape[0]) % 2
     warps: tl.constexpr = values.shape[0] // 32
     return tl.gather(values.reshape(warps, 32), lane.reshape(warps, 32), 1).reshape(values.shape)
 
