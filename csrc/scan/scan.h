@@ -24,7 +24,8 @@ struct Scan {
   bool softplus, B_varies, C_varies;
 
   // How the work is cut up. A run of `shared` channels reads one group of B and one of C, and is
-  // divided into parts of `part_channels`. Time is divided into `segments`, on a GPU one a chunk.
+  // divided into parts of `part_channels`. Time is divided into `segments`, on a GPU one a chunk;
+  // the CUDA forward pass makes its own cut.
   int64_t shared, part_channels, segments;
 
   constexpr int64_t batch() const { return u.shape[0]; }

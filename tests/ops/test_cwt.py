@@ -8,6 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeops import cwt, icwt, scalogram
+from pipeops.ops.cwt.filters import Gaussian, Taps
+from pipeops.ops.cwt.plan import MOST_LAPS, laps_of, make_plan
 from support.compare import assert_matches_reference, assert_near
 
 
@@ -111,6 +113,15 @@ def test_a_wavelet_with_no_band_on_a_long_signal(kernels, padding):
     x, settings = torch.randn(4500).double(), {"frequencies": [2e-4, 1e-5], "padding": padding}
     assert_matches_reference(lambda x: cwt(x, hop=3, **settings), [x], 1e-10, 0.1 * x.norm())
     assert_matches_reference(lambda x: scalogram(x, width=2, **settings), [x], 1e-10, 1e-3)
+
+
+def test_triton_plans_no_blocks_for_a_band_too_wide_for_them():
+    # The widest band is not that of the taps, but a Gaussian's, once widened to whole vectors.
+    for reach in range(50, 1500, 50):
+        filters = [Taps(np.ones(2 * reach + 1), reach), Gaussian(1.752, 0.3, 1.0, 5.5)]
+        plan = make_plan(filters, 100_000, torch.float32, backend="triton")
+        for _, _, _, _, blocks, first, end, *_ in plan.bank.groups.tolist():
+            assert blocks == 1 or laps_of(max(plan.bins[first:end])) <= MOST_LAPS
 
 
 @pytest.mark.heavy

@@ -79,8 +79,9 @@ class _Planner:
             costs = (count * self.fft_cost(points[halvings]) for halvings, count in counts.items())
             return self.fft_cost(size) + sum(costs)
         # A band gains up to a vector at each end, or none if it is the whole spectrum.
-        widest = max(row.filter.bandwidth for row in rows)
-        laps = laps_of(size if widest >= 1 else widest * size + 2 * _WIDEST_VECTOR + 1)
+        widths = (row.filter.bandwidth for row in rows)
+        bins = (size if each >= 1 else each * size + 2 * _WIDEST_VECTOR + 1 for each in widths)
+        laps = laps_of(max(bins))
         if not whole and (laps > MOST_LAPS or self.backend == "triton backward"):
             return math.inf
         each_point = 2 + min(laps, MOST_LAPS)
