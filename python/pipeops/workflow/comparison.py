@@ -100,7 +100,8 @@ def _cross_validated(
         _log.info("%s, fold %d of %d", plan.model, number, len(sides))
         is_network = catalogue.is_network(plan.model)
         with accelerated(is_network, plan.device, plan.mixed_precision) as accelerator:
-            config = configure(plan, dataset, segments, accelerator.num_processes)
+            # A fold's model is never saved, so its files need not be read to record what it saw.
+            config = configure(plan, dataset, [], accelerator.num_processes)
             model = learn(plan, config, segments, accelerator)
         windows = Windows([each for each in segments if each.split == "test"], model.framing)
         if not len(windows):
