@@ -12,14 +12,7 @@ set(PYBIND11_FINDPYTHON ON)
 find_package(pybind11 CONFIG REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
-set(CPU_SOURCES
-    csrc/cpu_module.cpp
-    csrc/cwt/filter_bank_cpu.cpp
-    csrc/cwt/scalogram_cpu.cpp
-    csrc/deform/deform_cpu.cpp
-    csrc/scan/scan_backward_cpu.cpp
-    csrc/scan/scan_cpu.cpp
-    csrc/vmd/vmd_cpu.cpp)
+file(GLOB CPU_SOURCES CONFIGURE_DEPENDS csrc/cpu_module.cpp csrc/*/*.cpp)
 
 # One module per instruction set, so the linker can never hand AVX code to a CPU without it.
 function(add_cpu_module name vector_bytes)

@@ -3,6 +3,12 @@
 #include <sys/mman.h>
 
 #include "bindings.h"
+#include "conv/conv.h"
+#include "gru/gru.h"
+#include "vmd/cosine.h"
+
+PIPEOPS_FROM_TUPLE(Convolution);
+PIPEOPS_FROM_TUPLE(Recurrence);
 
 namespace pipeops {
 namespace {
@@ -26,14 +32,30 @@ void advise_huge_pages([[maybe_unused]] uintptr_t address, [[maybe_unused]] size
 #endif
 }
 
+// On a GPU, torch does the work of those that are added here.
+template <class T>
+void bind_cpu_kernels(pybind11::module_ module) {
+  const pybind11::call_guard<pybind11::gil_scoped_release> unlocked;
+  bind_kernels<T>(module);
+  module.def("vmd_sweeps_backward", vmd_sweeps_backward<T>, unlocked);
+  module.def("cosine_fold", cosine_fold<T>, unlocked);
+  module.def("cosine_turn", cosine_turn<T>, unlocked);
+  module.def("cosine_unturn", cosine_unturn<T>, unlocked);
+  module.def("cosine_unfold", cosine_unfold<T>, unlocked);
+  module.def("causal_conv", causal_conv<T>, unlocked);
+  module.def("causal_conv_backward", causal_conv_backward<T>, unlocked);
+  module.def("gru_steps", gru_steps<T>, unlocked);
+  module.def("gru_steps_backward", gru_steps_backward<T>, unlocked);
+}
+
 }  // namespace
 
 PYBIND11_MODULE(PIPEOPS_MODULE, module) {
   module.def("instruction_sets", instruction_sets);
   module.def("advise_huge_pages", advise_huge_pages);
   module.attr("vector_bytes") = PIPEOPS_VECTOR_BYTES;
-  bind_kernels<float>(module.def_submodule("float32"));
-  bind_kernels<double>(module.def_submodule("float64"));
+  bind_cpu_kernels<float>(module.def_submodule("float32"));
+  bind_cpu_kernels<double>(module.def_submodule("float64"));
 }
 
 }  // namespace pipeops

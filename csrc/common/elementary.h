@@ -95,6 +95,10 @@ struct Logistic {
 
   PIPEOPS_INLINE Vec<T> sigmoid() const { return (x > 0 ? splat<T>(1) : small) / (1 + small); }
 
+  PIPEOPS_INLINE Vec<T> tanh_of_half() const {
+    return (x > 0 ? 1 - small : small - 1) / (1 + small);
+  }
+
   PIPEOPS_INLINE Vec<T> softplus() const { return at_least(x, Vec<T>{}) + quick_log1p<T>(small); }
 };
 

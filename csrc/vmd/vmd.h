@@ -66,10 +66,14 @@ struct Sweeps {
     return relative >= 0 && sums.change <= relative * sums.power;
   }
 
-  // `sums` are in bins. A mode with no energy stays where it is.
+  // A mode with no energy stays where it is.
+  constexpr bool moves(int64_t mode, double power) const {
+    return !(power == 0 || (pin_first && mode == 0));
+  }
+
+  // `sums` are in bins.
   constexpr double next_centre(int64_t mode, double centre, const ModeSums& sums) const {
-    return sums.power == 0 || (pin_first && mode == 0) ? centre
-                                                       : sums.moment / sums.power * bin_width();
+    return moves(mode, sums.power) ? sums.moment / sums.power * bin_width() : centre;
   }
 };
 
@@ -94,5 +98,11 @@ class Verdict {
 
 template <class T>
 void vmd_sweeps(const Sweeps<T>& sweeps, Executor executor);
+
+// On the CPU alone. Here `modes` holds the sorted modes' gradient, `centres` only the start, and
+// `outcomes` the sweeps that ran, none over max_sweeps.
+template <class T>
+void vmd_sweeps_backward(const Sweeps<T>& sweeps, View<const T, 2> grad_centres,
+                         View<T, 2> grad_spectrum, int threads);
 
 }  // namespace pipeops

@@ -36,16 +36,16 @@ def VMD(
     settings = Settings(starts.tolist(), alpha, tau, bool(DC), 0.0, _MOST_SWEEPS).checked()
     # vmdpy's change is that of an unnormalised FFT of 2T samples, over 2T, plus one rounding unit.
     limit = (_checks.between("tol", tol, 0, 1) - np.spacing(1.0)) / (2 * length)
-    spectrum = cosine.transform(torch.from_numpy(signal)[None])
     with choosing("cpu"):
-        swept = run_sweeps(spectrum, settings, absolute=limit, with_history=True)
-    assert swept.previous_modes is not None and swept.history is not None
+        spectrum, peak = cosine.transform(torch.from_numpy(signal)[None])
+        swept = run_sweeps(spectrum * peak, settings, absolute=limit, with_history=True)
+        spectra = swept.previous_modes
+        assert spectra is not None and swept.history is not None
+        # It returns the iterate before the last, and fills the Nyquist bin from the one below.
+        modes = cosine.inverse(spectra, torch.ones_like(peak), torch.empty_like(spectra))[0].numpy()
     sweeps = int(swept.iterations)
-    # It returns the iterate before the last, and fills the Nyquist bin from the one below.
-    spectra = swept.previous_modes[0]
-    modes = cosine.inverse(spectra).numpy()
     before = length // 2
-    nyquist = spectra[:, -1:].numpy() * np.cos(np.pi * (length - 1) * (0.5 - before) / length)
+    nyquist = spectra[0, :, -1:].numpy() * np.cos(np.pi * (length - 1) * (0.5 - before) / length)
     modes[:, before % 2 :: 2] += nyquist
     modes[:, 1 - before % 2 :: 2] -= nyquist
     history = np.vstack([settings.starts, swept.history[0, : sweeps - 1].numpy()])

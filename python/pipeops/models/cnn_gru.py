@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from pipeops.models.base import Network
 from pipeops.models.preprocessing import POWER_FLOOR, Standardiser, by_peak, centred, in_frames
 from pipeops.models.recipes import Recipe
-from pipeops.nn import CoordinateAttention, DCNv4, LDConv, Scalogram, SNRFusion
+from pipeops.nn import GRU, CoordinateAttention, DCNv4, LDConv, Scalogram, SNRFusion
 from pipeops.ops import _checks
 
 _FEATURES = 384
@@ -66,7 +66,7 @@ class _TemporalBranch(nn.Module):
             [convolution(64, 96, 3, 2, 1), convolution(96, 128, 3, 2, 1)]
         )
         self.norms = nn.ModuleList([nn.BatchNorm1d(96), nn.BatchNorm1d(128)])
-        self.gru = nn.GRU(128, _FEATURES, num_layers=2, batch_first=True)
+        self.gru = GRU(128, _FEATURES, num_layers=2, batch_first=True)
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, waveform: Tensor) -> Tensor:

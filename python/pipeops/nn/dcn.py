@@ -4,8 +4,8 @@ import math
 
 from torch import Tensor, nn
 
-from pipeops.nn._depthwise import depthwise_conv1d
 from pipeops.ops import _checks, deform_sample1d
+from pipeops.ops._depthwise import depthwise_conv1d
 from pipeops.ops._layout import in_order_of
 from pipeops.ops.deform import checks
 
@@ -85,7 +85,8 @@ class DCNv4(nn.Module):
         if x.ndim == 2:
             return self.forward(x[None])[0]
         checks.span(x.shape[2], self.kernel_size, self.padding, self.dilation)
-        context = depthwise_conv1d(x, self.context, self.padding)
+        geometry = self.stride, self.padding, self.dilation
+        context = depthwise_conv1d(x, self.context.weight, self.context.bias, *geometry)
         taps = self.taps(context.mT).mT.unflatten(1, (2, self.groups, self.kernel_size))
         offsets, weights = taps.unbind(1)
         sampled = deform_sample1d(

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from pipeops.nn._depthwise import depthwise_conv1d
 from pipeops.ops import _checks, selective_scan
 from pipeops.ops._library import widened
+from pipeops.ops.fused.conv import causal_conv
 
 
 class MambaState(NamedTuple):
@@ -104,12 +104,13 @@ class Mamba(nn.Module):
                 f"the state holds inputs of shape {tuple(state.inputs.shape)}, but this call needs "
                 f"{shape}; pass the state that this layer returned for the same batch"
             )
-        inputs = torch.cat([x.new_zeros(shape) if state is None else state.inputs, x], 1)
-        u = nn.functional.silu(depthwise_conv1d(inputs.mT, self.conv1d, padding=0))
-        step, B, C = self.x_proj(u.mT).split([self.dt_rank, self.d_state, self.d_state], 2)
+        past = x.new_zeros(shape) if state is None else state.inputs
+        u = causal_conv(x, past, self.conv1d.weight, self.conv1d.bias)
+        step, B, C = self.x_proj(u).split([self.dt_rank, self.d_state, self.d_state], 2)
         y, scan = selective_scan(
-            u,
-            nn.functional.linear(step, self.dt_proj.weight).mT,
+            u.mT,
+            # In the weight's own order, the product for its gradient takes six times as long.
+            (step @ self.dt_proj.weight.T.contiguous()).mT,
             -widened(self.A_log).exp(),
             B.mT,
             C.mT,
@@ -120,4 +121,5 @@ class Mamba(nn.Module):
             return_last_state=True,
             initial_state=None if state is None else state.scan,
         )
-        return self.out_proj(y.mT), MambaState(inputs[:, x.shape[1] :].clone(), scan)
+        latest = torch.cat([past, x[:, -self.d_conv :]], 1)
+        return self.out_proj(y.mT), MambaState(latest[:, latest.shape[1] - shape[1] :], scan)

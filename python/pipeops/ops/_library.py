@@ -32,16 +32,20 @@ def _refuse_second_derivative(ctx: Any, *grads: Tensor) -> None:
     )
 
 
-def _needs_dispatch(tensors: list[Tensor]) -> bool:
-    """Whether torch would do more than call the kernel and record it for autograd."""
-    return (
+def is_plain_eager(tensors: list[Tensor]) -> bool:
+    """Whether torch would do no more than call a kernel and record it for autograd."""
+    if (
+        torch.compiler.is_compiling()
         # Modes, tracers and functional transforms all add keys to this set.
-        torch._C._dispatch_tls_local_include_set().raw_repr() & ~_USUAL_KEYS != 0
-        or any(torch._C._dispatch_keys(each).raw_repr() & ~_PLAIN_KEYS for each in tensors)
+        or torch._C._dispatch_tls_local_include_set().raw_repr() & ~_USUAL_KEYS
         or torch.overrides.has_torch_function(tensors)
         or torch._C._is_any_autocast_enabled()
-        or torch._C._autograd._profiler_enabled()
-    )
+    ):
+        return False
+    keys = 0
+    for each in tensors:
+        keys |= torch._C._dispatch_keys(each).raw_repr()
+    return not keys & ~_PLAIN_KEYS
 
 
 def define(
@@ -99,7 +103,7 @@ def define(
     def call(*arguments: Any) -> Any:
         # The dispatcher costs more than a small kernel, so a plain eager call goes round it.
         tensors = [each for each in arguments if isinstance(each, Tensor)]
-        if torch.compiler.is_compiling() or _needs_dispatch(tensors):
+        if not is_plain_eager(tensors) or torch._C._autograd._profiler_enabled():
             return op(*arguments, choice.name)
         if torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors):
             return recorded.apply(*arguments, choice.name)

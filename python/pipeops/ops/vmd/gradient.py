@@ -8,9 +8,11 @@ import math
 import torch
 from torch import Tensor
 
+from pipeops.ops._backend import backend_for
 from pipeops.ops.vmd import cosine
 from pipeops.ops.vmd.checks import Settings
-from pipeops.ops.vmd.sweep import State, gains, moving, only_where, scaled, start, sweep
+from pipeops.ops.vmd.kernel import reverse_sweeps
+from pipeops.ops.vmd.sweep import State, gains, moving, only_where, start, sweep
 
 
 def _reverse_sweep(
@@ -36,36 +38,27 @@ def _reverse_sweep(
     return State(residual, half_dual, modes, through_gain + torch.where(moves, 0, grad.centres))
 
 
-def gradient(
-    signals: Tensor,
+def _reverse_sweeps(
+    spectrum: Tensor,
     iterations: Tensor,
     grad_modes: Tensor,
     grad_centres: Tensor,
     settings: Settings,
 ) -> Tensor:
-    """Memory grows with the square root of the number of sweeps."""
-    length, total = signals.shape[1], max(int(iterations.max()), 1)
-    nu = torch.arange(length, device=signals.device, dtype=signals.dtype) / (2 * length)
-    unit, peak = scaled(signals)
+    """What ``kernel.reverse_sweeps`` does, for a GPU."""
+    length, total = spectrum.shape[1], max(int(iterations.max()), 1)
+    nu = torch.arange(length, device=spectrum.device, dtype=spectrum.dtype) / (2 * length)
     span = math.isqrt(total)
-    state = start(cosine.transform(unit.nan_to_num()), settings)
+    state = start(spectrum, settings)
     checkpoints = []
     for number in range(total):
         if number % span == 0:
             checkpoints.append((number, state))
         state = sweep(state, nu, settings, number < iterations)
-    # The transform and its inverse are each other's adjoints, but for these weights.
-    weights = torch.where(nu > 0, 2 * length, length).to(nu.dtype)
-    rows = torch.arange(len(signals), device=signals.device)[:, None]
+    rows = torch.arange(len(spectrum), device=spectrum.device)[:, None]
     places = state.centres.argsort(dim=1, stable=True).argsort(dim=1)
     zeros = torch.zeros_like(state.residual)
-    # The modes' scale cancels that of the input; the centres have none.
-    grad = State(
-        zeros,
-        zeros,
-        cosine.transform(grad_modes.nan_to_num(0, 0, 0))[rows, places] * weights,
-        grad_centres[rows, places] / peak,
-    )
+    grad = State(zeros, zeros, grad_modes[rows, places], grad_centres[rows, places])
     while checkpoints:
         first, state = checkpoints.pop()
         numbers = range(first, min(first + span, total))
@@ -79,6 +72,26 @@ def gradient(
                 _reverse_sweep(grad, states[-1].centres, new, nu, settings),
                 grad,
             )
-    # As in the forward pass, NaN goes round the FFTs.
-    poison = 0 * (peak + grad_modes.sum((1, 2))[:, None] + grad.residual.sum(1, keepdim=True))
-    return cosine.inverse(grad.residual.nan_to_num() / weights) + poison
+    return grad.residual
+
+
+def gradient(
+    signals: Tensor,
+    iterations: Tensor,
+    grad_modes: Tensor,
+    grad_centres: Tensor,
+    settings: Settings,
+) -> Tensor:
+    """Memory grows with the square root of the number of sweeps."""
+    length = signals.shape[1]
+    spectrum, peak = cosine.transform(signals)
+    spectra, scales = cosine.transform(grad_modes.flatten(0, 1))
+    # The transform and its inverse are each other's adjoints, but for these weights.
+    weights = signals.new_full((length,), 2 * length)
+    weights[0] = length
+    given = spectra.mul_(scales).mul_(weights).view(grad_modes.shape)
+    reverse = reverse_sweeps if backend_for(signals) == "cpu" else _reverse_sweeps
+    # The modes' scale cancels that of the input; the centres have none.
+    grad = reverse(spectrum, iterations, given, grad_centres / peak, settings) / weights
+    ones_or_nan = 1 + 0 * (peak + grad.sum(1, keepdim=True))
+    return cosine.inverse(grad[:, None], ones_or_nan, torch.empty_like(grad)[:, None])[:, 0]

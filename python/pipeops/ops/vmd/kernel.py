@@ -1,5 +1,6 @@
-"""Runs the sweep kernel, for ``vmd`` and for the vmdpy adapter."""
+"""Runs the sweep kernels, for ``vmd`` and for the vmdpy adapter."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
@@ -10,7 +11,15 @@ from pipeops.ops._extension import with_huge_pages
 from pipeops.ops._gpu import constants
 from pipeops.ops.vmd.checks import Settings
 
+# Values in a slice: on the CPU so that temporaries stay in cache, and on a GPU just to bound them.
+_AT_ONCE = {"cpu": 1 << 18, "cuda": 1 << 26}
+
 run = runner("pipeops.ops.vmd")
+
+
+def slices(like: Tensor, count: int, values_each: int, multiple: int = 1) -> Iterator[slice]:
+    size = max(_AT_ONCE["cpu" if like.is_cpu else "cuda"] // (values_each * multiple), 1) * multiple
+    return (slice(first, min(first + size, count)) for first in range(0, count, size))
 
 
 class Sweeps(NamedTuple):
@@ -39,6 +48,10 @@ class Swept(NamedTuple):
     history: Tensor | None  # (signals, max_iter, K): the centres after each sweep
 
 
+def _starts(spectrum: Tensor, settings: Settings) -> Tensor:
+    return constants(spectrum.device, *settings.starts).expand(spectrum.shape[0], -1).clone()
+
+
 def run_sweeps(
     spectrum: Tensor, settings: Settings, *, absolute: float = -1.0, with_history: bool = False
 ) -> Swept:
@@ -49,7 +62,7 @@ def run_sweeps(
     signals, length = spectrum.shape
     count = len(settings.starts)
     modes = with_huge_pages(spectrum.new_empty(signals, count, length))
-    centres = constants(spectrum.device, *settings.starts).repeat(signals, 1)
+    centres = _starts(spectrum, settings)
     previous = torch.empty_like(modes) if with_history else None
     history = centres.new_empty(signals, settings.max_iter, count) if with_history else None
     outcomes = spectrum.new_empty(signals, 2, dtype=torch.int64)
@@ -57,3 +70,18 @@ def run_sweeps(
     limits = (settings.max_iter, settings.alpha, settings.tau, settings.tol or -1.0, absolute)
     run("vmd_sweeps", spectrum, Sweeps(*tensors, *limits, settings.dc))
     return Swept(modes, centres, outcomes[:, 0], outcomes[:, 1].bool(), previous, history)
+
+
+def reverse_sweeps(
+    spectrum: Tensor,
+    iterations: Tensor,
+    grad_modes: Tensor,
+    grad_centres: Tensor,
+    settings: Settings,
+) -> Tensor:
+    """On the CPU: from the gradients for the sorted modes' spectra and centres to the spectrum's."""
+    grad = torch.empty_like(spectrum)
+    tensors = (spectrum, grad_modes, None, _starts(spectrum, settings), None, iterations[:, None])
+    limits = (max(int(iterations.max()), 1), settings.alpha, settings.tau, -1.0, -1.0)
+    run("vmd_sweeps_backward", grad, Sweeps(*tensors, *limits, settings.dc), grad_centres, grad)
+    return grad

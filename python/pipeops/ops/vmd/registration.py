@@ -1,6 +1,6 @@
 """``torch.ops.pipeops.vmd``, with its backward op."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -12,22 +12,13 @@ from pipeops.ops._library import compute_dtype, define, widened
 from pipeops.ops.vmd import cosine
 from pipeops.ops.vmd.checks import Settings
 from pipeops.ops.vmd.gradient import gradient
-from pipeops.ops.vmd.kernel import run_sweeps
-from pipeops.ops.vmd.sweep import scaled
-
-# Values in a slice: on the CPU so that temporaries stay in cache, and on a GPU just to bound them.
-_AT_ONCE = {"cpu": 1 << 18, "cuda": 1 << 26}
+from pipeops.ops.vmd.kernel import run_sweeps, slices
 
 
 def _signals(x: Tensor) -> Tensor:
     _checks.real_tensor("x", x)
     _checks.time_axis("x", x)
     return widened(x).reshape(-1, x.shape[-1])
-
-
-def _slices(like: Tensor, count: int, values_each: int, multiple: int = 1) -> Iterator[slice]:
-    size = max(_AT_ONCE[like.device.type] // (values_each * multiple), 1) * multiple
-    return (slice(first, first + size) for first in range(0, count, size))
 
 
 def _empty_results(
@@ -56,25 +47,21 @@ def _forward(
     count, length = len(starts), x.shape[-1]
     results = modes, centres, iterations, converged = _empty_results(x, starts)
     with_huge_pages(modes)
+    outputs = (
+        modes.view(-1, count, length),
+        centres.view(-1, count),
+        iterations.view(-1),
+        converged.view(-1),
+    )
     # Several signals for each thread, since some stop long before others.
-    for rows in _slices(
-        x, len(signals), count * length, multiple=8 * torch.get_num_threads() if x.is_cpu else 1
-    ):
-        unit, peak = scaled(signals[rows])
-        # cuFFT may pair up the signals of a batch, so NaN must not go through it.
-        poison = peak * 0
-        swept = run_sweeps(cosine.transform(unit.nan_to_num_()) + poison, settings)
+    multiple = 8 * torch.get_num_threads() if x.is_cpu else 1
+    for rows in slices(x, signals.shape[0], count * length, multiple):
+        spectrum, peak = cosine.transform(signals[rows])
+        swept = run_sweeps(spectrum, settings)
         ordered, order = swept.centres.sort(dim=1, stable=True)
-        centres.view(-1, count)[rows] = ordered
-        iterations.view(-1)[rows] = swept.iterations
-        converged.view(-1)[rows] = swept.converged
-        out = modes.view(-1, count, length)[rows].view(-1, length)
-        signal = torch.arange(len(unit), device=x.device).repeat_interleave(count)
-        for part in _slices(x, len(out), length):
-            spectra = swept.modes[signal[part], order.view(-1)[part]]
-            torch.mul(
-                cosine.inverse(spectra.nan_to_num_()), (peak + poison)[signal[part]], out=out[part]
-            )
+        cosine.inverse(swept.modes, peak, outputs[0][rows], order)
+        for output, found in zip(outputs[1:], (ordered, *swept[2:4]), strict=True):
+            output[rows] = found
     return results
 
 
@@ -103,7 +90,8 @@ def _backward(
         grad_centres.reshape(-1, count),
     )
     # The replay holds many sweeps' modes at once.
-    for rows in _slices(x, len(signals), count * length * (1 if x.is_cpu else 16)):
+    each, multiple = (1, torch.get_num_threads()) if x.is_cpu else (16, 1)
+    for rows in slices(x, len(signals), count * length * each, multiple):
         grad.view(-1, length)[rows] = gradient(
             signals[rows], sweeps[rows], grad_modes[rows], grad_centres[rows], settings
         )

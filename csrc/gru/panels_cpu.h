@@ -1,0 +1,104 @@
+// A matrix that every step multiplies by, packed once, and the walk over it.
+#pragma once
+
+#include <omp.h>
+
+#include "common/buffer.h"
+#include "common/parallel.h"
+#include "common/rows.h"
+
+namespace pipeops {
+
+// A panel is three vectors of the matrix's columns, so that four rows' sums fill the registers.
+template <class T>
+class Panels {
+  using V = Vec<T>;
+
+ public:
+  Panels(int64_t count, int64_t depth) : count_(count), depth_(depth), packed_(3 * count * depth) {}
+
+  // Calls step(t, rows, panel, first row) for each block of rows and each panel, a step at a time.
+  // columns(panel, vector) says what to pack.
+  template <class Columns, class Step>
+  void walk(int64_t steps, int64_t batch, int threads, Columns columns, Step step) {
+    // Rows need no barrier between steps, but then each thread reads the whole matrix.
+    const bool fits_cache = 3 * count_ * depth_ * sizeof(V) <= 256 << 10;
+    const bool by_rows = batch >= (fits_cache ? 4 : 32) * threads;
+    const bool repays_barriers = (batch + 1) * count_ * depth_ > 4000;
+#pragma omp parallel num_threads(threads) if (by_rows || repays_barriers)
+    {
+      [[maybe_unused]] const FlushDenormals flush;
+      const auto share = [](int64_t total) {
+        const int64_t member = omp_get_thread_num(), team = omp_get_num_threads();
+        return Range{total * member / team, total * (member + 1) / team};
+      };
+      const Range packs = share(count_);
+      for (int64_t i = 3 * packs.first; i < 3 * packs.end; ++i) {
+        read_rows<1>(columns(i / 3, i % 3), depth_, reinterpret_cast<T*>(&packed_[i * depth_]));
+      }
+#pragma omp barrier
+      const Range rows = by_rows ? share(batch) : Range{0, batch};
+      const Range panels = by_rows ? Range{0, count_} : packs;
+      for (int64_t first = rows.first; first < rows.end; first += kRowsAtOnce) {
+        for (int64_t t = 0; t < steps; ++t) {
+          visit(t, panels, {first, std::min(first + kRowsAtOnce, rows.end)}, step);
+          if (!by_rows) {
+#pragma omp barrier
+          }
+        }
+      }
+    }
+  }
+
+  // Adds the product of Rows rows, `stride` apart, and a panel to the sums.
+  template <int Rows>
+  PIPEOPS_INLINE void multiply(const T* rows, int64_t stride, int64_t panel,
+                               V (&sums)[Rows][3]) const {
+    // With few rows, several chains of sums hide the latency of an addition.
+    constexpr int kChains = 4 / Rows;
+    const int64_t depth = depth_;
+    const V* const columns = &packed_[3 * panel * depth];
+    V chains[kChains][Rows][3] = {};
+    const auto add = [&](auto chain, int64_t k) PIPEOPS_INLINE_LAMBDA {
+      V column[3];
+      unroll<3>([&](auto v) PIPEOPS_INLINE_LAMBDA {
+        column[v] = Rows > 1 ? in_register(columns[v * depth + k]) : columns[v * depth + k];
+      });
+      unroll<Rows>([&](auto r) PIPEOPS_INLINE_LAMBDA {
+        const V value = splat(rows[r * stride + k]);
+        unroll<3>([&](auto v) PIPEOPS_INLINE_LAMBDA { chains[chain][r][v] += value * column[v]; });
+      });
+    };
+    int64_t k = 0;
+    for (; k + kChains <= depth; k += kChains) {
+      unroll<kChains>([&](auto chain) PIPEOPS_INLINE_LAMBDA { add(chain, k + chain); });
+    }
+    for (; k < depth; ++k) add(std::integral_constant<int, 0>{}, k);
+    unroll<kChains * Rows * 3>([&](auto i) PIPEOPS_INLINE_LAMBDA {
+      sums[i / 3 % Rows][i % 3] += chains[i / 3 / Rows][i / 3 % Rows][i % 3];
+    });
+  }
+
+ private:
+  static constexpr int64_t kRowsAtOnce = 64;
+
+  // Back and forth, so that a step starts with the panels that are still in cache.
+  template <class Step>
+  static void visit(int64_t t, Range panels, Range rows, Step& step) {
+    for (int64_t i = panels.first; i < panels.end; ++i) {
+      const int64_t panel = t % 2 ? panels.first + panels.end - 1 - i : i;
+      int64_t row = rows.first;
+      unroll<3>([&](auto halvings) {
+        constexpr int kRows = 4 >> halvings;
+        for (; row + kRows <= rows.end; row += kRows) {
+          step(t, std::integral_constant<int, kRows>{}, panel, row);
+        }
+      });
+    }
+  }
+
+  int64_t count_, depth_;
+  Buffer<V> packed_;
+};
+
+}  // namespace pipeops

@@ -1,0 +1,65 @@
+"""One layer and direction of a GRU: ``(steps, batch, features)`` to ``(steps, batch, units)``."""
+
+import torch
+from torch import Tensor
+
+from pipeops.ops._extension import run, with_huge_pages
+from pipeops.ops.fused.shortcut import dense_rows, shortcut
+
+
+def _gru_layer(x: Tensor, initial: Tensor, *weights: Tensor | None) -> Tensor:
+    given = [each for each in weights if each is not None]
+    return torch.gru(x, initial[None], given, len(given) == 4, 1, 0.0, False, False, False)[0]
+
+
+def _forward(
+    training: bool,
+    x: Tensor,
+    initial: Tensor,
+    input_weight: Tensor,
+    weight: Tensor,
+    input_bias: Tensor | None,
+    bias: Tensor | None,
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    shape, units = x.shape[:2], initial.shape[1]
+    # The kernel trusts its arguments, and a layer's weights can be replaced by any others.
+    weight, bias = weight.view(3 * units, units), bias if bias is None else bias.view(3 * units)
+    inputs = torch.nn.functional.linear(x.flatten(0, 1), input_weight, input_bias)
+    states = with_huge_pages(x.new_empty(*shape, units))
+    gates = with_huge_pages(x.new_empty(*shape, 4 * units)) if training else None
+    recurrence = dense_rows(weight), dense_rows(initial), states, gates
+    biases = None if bias is None else dense_rows(bias)
+    run("gru_steps", x.dtype, recurrence, inputs.view(*shape, 3 * units), biases)
+    # A copy, since nn.GRU's result may be changed in place.
+    return states.clone() if training else states, states, gates
+
+
+def _backward(
+    grad: Tensor,
+    x: Tensor,
+    initial: Tensor,
+    input_weight: Tensor,
+    weight: Tensor,
+    _input_bias: Tensor | None,
+    _bias: Tensor | None,
+    states: Tensor,
+    gates: Tensor,
+) -> tuple[Tensor, ...]:
+    inputs, shares = (
+        with_huge_pages(x.new_empty(*x.shape[:2], 3 * initial.shape[1])) for _ in range(2)
+    )
+    grad_initial = x.new_empty(initial.shape)
+    recurrence = dense_rows(weight.view(inputs.shape[2], -1)), dense_rows(initial), states, gates
+    run("gru_steps_backward", x.dtype, recurrence, dense_rows(grad), inputs, shares, grad_initial)
+    grad_weight = shares[1:].flatten(0, 1).T @ states[:-1].flatten(0, 1)
+    return (
+        inputs @ input_weight,
+        grad_initial,
+        inputs.flatten(0, 1).T @ x.flatten(0, 1),
+        grad_weight.addmm_(shares[0].T, initial),
+        inputs.sum((0, 1)),
+        shares.sum((0, 1)),
+    )
+
+
+gru_layer = shortcut(_gru_layer, _forward, _backward)
