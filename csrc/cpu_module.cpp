@@ -5,9 +5,13 @@
 #include "bindings.h"
 #include "conv/conv.h"
 #include "gru/gru.h"
+#include "image/gate.h"
+#include "image/planar.h"
 #include "vmd/cosine.h"
 
 PIPEOPS_FROM_TUPLE(Convolution);
+PIPEOPS_FROM_TUPLE(Gating);
+PIPEOPS_FROM_TUPLE(Planar);
 PIPEOPS_FROM_TUPLE(Recurrence);
 
 namespace pipeops {
@@ -44,6 +48,10 @@ void bind_cpu_kernels(pybind11::module_ module) {
   module.def("cosine_unfold", cosine_unfold<T>, unlocked);
   module.def("causal_conv", causal_conv<T>, unlocked);
   module.def("causal_conv_backward", causal_conv_backward<T>, unlocked);
+  module.def("gate_pixels", gate_pixels<T>, unlocked);
+  module.def("gate_pixels_backward", gate_pixels_backward<T>, unlocked);
+  module.def("pointwise_conv", pointwise_conv<T>, unlocked);
+  module.def("depthwise_conv", depthwise_conv<T>, unlocked);
   module.def("gru_steps", gru_steps<T>, unlocked);
   module.def("gru_steps_backward", gru_steps_backward<T>, unlocked);
 }

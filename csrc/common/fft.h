@@ -51,7 +51,7 @@ class Fft {
  public:
   // Large tables are rebuilt on each call rather than held for ever.
   static std::shared_ptr<const Fft> of_size(int64_t size) {
-    constexpr int kLargestKept = 18;
+    constexpr int kLargestKept = 20;
     const int bits = std::countr_zero(static_cast<uint64_t>(size));
     if (bits > kLargestKept) return std::make_shared<Fft>(size);
     static std::shared_ptr<const Fft> kept[kLargestKept + 1];

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdint>
 #include <exception>
+#include <thread>
 
 #ifdef __x86_64__
 #include <xmmintrin.h>
@@ -23,6 +24,22 @@ class FlushDenormals {
  private:
   unsigned saved_ = _mm_getcsr();
 #endif
+};
+
+// OpenMP's own barrier spins for milliseconds, so two threads on one core would crawl.
+class Barrier {
+ public:
+  void wait(int team) {
+    if (team == 1) return;
+    const int64_t all_here = (arrivals_.fetch_add(1) / team + 1) * team;
+    for (int spins = 0; arrivals_.load(std::memory_order_acquire) < all_here; ++spins) {
+      if (spins > kSpins) std::this_thread::yield();
+    }
+  }
+
+ private:
+  static constexpr int kSpins = 4000;
+  alignas(64) std::atomic<int64_t> arrivals_ = 0;
 };
 
 // Runs make_worker() once on each thread, and worker(task) for every task in [0, tasks).

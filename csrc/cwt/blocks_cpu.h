@@ -150,6 +150,13 @@ class BlockFilter {
   [[gnu::noinline]] static Vec<T> padded(View<const T, 2> x, int64_t signal, int64_t first,
                                          bool reflect) {
     const int64_t length = x.shape[1];
+    if (reflect) {
+      const int64_t from = reflect_position(first, length);
+      const int64_t travel = reflect_position(first + L - 1, length) - from;
+      if (travel == L - 1 || travel == 1 - L) {
+        return load_some(x.at(signal, from), travel > 0 ? x.stride[1] : -x.stride[1], L);
+      }
+    }
     Vec<T> samples{};
     for (int lane = 0; lane < L; ++lane) {
       const int64_t position = reflect ? reflect_position(first + lane, length) : first + lane;

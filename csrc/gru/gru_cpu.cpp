@@ -2,7 +2,7 @@
 #include "gru/gru.h"
 
 #include "common/elementary.h"
-#include "gru/panels_cpu.h"
+#include "common/panels.h"
 
 namespace pipeops {
 

@@ -18,11 +18,10 @@ constexpr int kLongestTile = 768;
 // The threads that share a signal, as one of them sees it.
 struct Team {
   int member, size;
+  Barrier* barrier;
 
   void wait() const {
-    if (size > 1) {
-#pragma omp barrier
-    }
+    if (barrier) barrier->wait(size);
   }
 };
 
@@ -145,14 +144,15 @@ void for_each_signal(const Sweeps<T>& sweeps, int threads, MakeWork make_work) {
                      sweeps.length() > kLongestTile;
   const int64_t alone = share ? signals - left_over : signals;
   parallel_workers(alone, threads, [&] {
-    return [work = make_work(1)](int64_t signal) mutable { work.run(signal, {0, 1}); };
+    return [work = make_work(1)](int64_t signal) mutable { work.run(signal, {0, 1, nullptr}); };
   });
   if (alone == signals) return;
   auto work = make_work(threads);
+  Barrier barrier;
 #pragma omp parallel num_threads(threads)
   {
     [[maybe_unused]] const FlushDenormals flush;
-    const Team team{omp_get_thread_num(), omp_get_num_threads()};
+    const Team team{omp_get_thread_num(), omp_get_num_threads(), &barrier};
     for (int64_t signal = alone; signal < signals; ++signal) {
       work.run(signal, team);
       team.wait();

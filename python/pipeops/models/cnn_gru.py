@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -13,10 +14,36 @@ from pipeops.models.preprocessing import POWER_FLOOR, Standardiser, by_peak, cen
 from pipeops.models.recipes import Recipe
 from pipeops.nn import GRU, CoordinateAttention, DCNv4, LDConv, Scalogram, SNRFusion
 from pipeops.ops import _checks
+from pipeops.ops.fused.gate import gated
+from pipeops.ops.fused.shortcut import unobserved
 
 _FEATURES = 384
 _FRAMES_PER_STEP = 16
 _THRESHOLDS = 128
+
+
+class _Block(nn.Sequential):
+    def __init__(self, inputs: int, outputs: int, ldconv: bool, attention: bool):
+        super().__init__(
+            LDConv(inputs, outputs) if ldconv else nn.Conv2d(inputs, outputs, 3, padding=1),
+            CoordinateAttention(outputs) if attention else nn.Identity(),
+            nn.BatchNorm2d(outputs),
+            nn.ReLU(inplace=True),
+        )
+
+    def forward(self, input: Tensor) -> Tensor:
+        convolution, attention, norm, relu = self
+        if norm.training or not (
+            isinstance(attention, CoordinateAttention) and unobserved(attention, norm, relu)
+        ):
+            return super().forward(input)
+        # A fixed norm is a scale and a shift, so the last three layers are one pass.
+        assert isinstance(norm, nn.BatchNorm2d) and norm.running_var is not None
+        scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+        pixels = convolution(input).permute(0, 2, 3, 1)
+        rows, columns = attention.gates(pixels)
+        shift = norm.bias - scale * norm.running_mean
+        return gated(pixels, rows * scale, columns, shift).permute(0, 3, 1, 2)
 
 
 class _SpectralBranch(nn.Module):
@@ -29,14 +56,7 @@ class _SpectralBranch(nn.Module):
         # Convolutions and a global mean cannot tell at which frequency a pattern lies.
         self.frequency_bias = nn.Parameter(0.5 * torch.randn(16, n_frequencies, 1))
 
-        def block(inputs: int, outputs: int) -> nn.Module:
-            return nn.Sequential(
-                LDConv(inputs, outputs) if ldconv else nn.Conv2d(inputs, outputs, 3, padding=1),
-                CoordinateAttention(outputs) if attention else nn.Identity(),
-                nn.BatchNorm2d(outputs),
-                nn.ReLU(inplace=True),
-            )
-
+        block = partial(_Block, ldconv=ldconv, attention=attention)
         self.blocks = nn.Sequential(
             block(16, 32),
             nn.Conv2d(32, 48, 2, stride=2),
@@ -47,9 +67,9 @@ class _SpectralBranch(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         image = self.standardise(image.flatten(1, 2)).view(image.shape)
-        image = (self.stem(image) + self.frequency_bias).contiguous(
-            memory_format=torch.channels_last
-        )
+        # As a product, the stem leaves the channels last, which the blocks are quickest with.
+        pixels = image.permute(0, 2, 3, 1) @ self.stem.weight.flatten(1).T
+        image = (pixels + self.frequency_bias.permute(1, 2, 0).contiguous()).permute(0, 3, 1, 2)
         return self.blocks(image).permute(0, 2, 3, 1).flatten(1, 2).mean(1)
 
 

@@ -1,7 +1,7 @@
 """Spectrograms through MobileNetV3 beside the raw signal through Mamba, classified by CosFace."""
 
 from collections.abc import Iterable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +12,7 @@ from pipeops.models.recipes import Recipe
 from pipeops.nn import CosFace, Mamba
 from pipeops.ops import _checks
 from pipeops.ops._library import widened
+from pipeops.ops.fused.planar import convolved
 
 _IMAGE_FEATURES = 1280
 _DROPOUT_RUN = 8  # exact zeros in a row that count as lost data
@@ -43,12 +44,38 @@ def repaired(x: Tensor) -> Tensor:
     return left + (right - left) * ((index - before).to(x.dtype) / (after - before).clamp(min=1))
 
 
+class _MobileBlock(nn.Module):
+    """The layers of one of timm's blocks, with each convolution and its norm fused if they can be."""
+
+    def __init__(self, block: nn.Module):
+        super().__init__()
+        self.has_skip = block.has_skip
+        for name, layer in block.named_children():
+            if not isinstance(layer, nn.Identity):
+                self.add_module(name, layer)
+
+    def forward(self, x: Tensor) -> Tensor:
+        layers: Any = self.children()
+        y = x
+        for layer in layers:
+            if not isinstance(layer, nn.Conv2d):
+                y = layer(y)
+                continue
+            norm = next(layers)  # timm's norm holds the activation
+            fused = convolved(y, layer, norm, type(norm.act))
+            y = norm(layer(y)) if fused is None else fused
+        return y + x if self.has_skip else y
+
+
 def _mobilenet(n_channels: int) -> nn.Module:
     """Table 1: MobileNetV3-Small, whose head is 1,280 wide there and 1,024 in timm."""
     import timm
 
     network = timm.create_model("mobilenetv3_small_100", in_chans=n_channels, num_classes=0)
     network.conv_head = nn.Conv2d(576, _IMAGE_FEATURES, 1)
+    for stage in network.blocks:
+        for index, block in enumerate(stage):
+            stage[index] = _MobileBlock(block)
     return network.to(memory_format=torch.channels_last)
 
 
@@ -188,8 +215,13 @@ class CnnMamba(Network):
             image = self.levels(self.spectrogram(waveform, peak))
             image = image.clamp(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
             if self.image_size is not None:
+                # Antialiasing changes nothing in an enlargement, but is several times slower.
+                shrinks = max(image.shape[2:]) > self.image_size
                 image = nn.functional.interpolate(
-                    image, (self.image_size, self.image_size), mode="bilinear", antialias=True
+                    image.contiguous(memory_format=torch.channels_last),
+                    (self.image_size, self.image_size),
+                    mode="bilinear",
+                    antialias=shrinks,
                 )
             found.append(self.cnn(image.to(dtype).contiguous(memory_format=torch.channels_last)))
         if self.mamba is not None:

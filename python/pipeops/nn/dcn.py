@@ -85,12 +85,13 @@ class DCNv4(nn.Module):
         if x.ndim == 2:
             return self.forward(x[None])[0]
         checks.span(x.shape[2], self.kernel_size, self.padding, self.dilation)
+        steps = x.mT.contiguous()
         geometry = self.stride, self.padding, self.dilation
-        context = depthwise_conv1d(x, self.context.weight, self.context.bias, *geometry)
+        context = depthwise_conv1d(steps.mT, self.context.weight, self.context.bias, *geometry)
         taps = self.taps(context.mT).mT.unflatten(1, (2, self.groups, self.kernel_size))
         offsets, weights = taps.unbind(1)
         sampled = deform_sample1d(
-            self.value(x.mT).mT,
+            self.value(steps).mT,
             offsets,
             weights,
             stride=self.stride,

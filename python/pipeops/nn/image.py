@@ -3,6 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from pipeops.ops.fused.gate import gated
+from pipeops.ops.fused.planar import convolved
+
 
 class LDConv(nn.Module):
     """``relu(pointwise(depthwise(x)) + b)``: ``(B, C_in, H, W)`` to ``(B, C_out, H, W)``."""
@@ -15,7 +18,10 @@ class LDConv(nn.Module):
         self.pointwise = nn.Conv2d(in_channels, out_channels, 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.pointwise(self.depthwise(x)).relu_()
+        spread = convolved(x, self.depthwise)
+        spread = self.depthwise(x) if spread is None else spread
+        mixed = convolved(spread, self.pointwise, activation=nn.ReLU)
+        return self.pointwise(spread).relu_() if mixed is None else mixed
 
 
 class CoordinateAttention(nn.Module):
@@ -34,9 +40,12 @@ class CoordinateAttention(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         pixels = x.permute(0, 2, 3, 1)
+        return gated(pixels, *self.gates(pixels)).permute(0, 3, 1, 2)
+
+    def gates(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """``(B, H, W, C)`` to the rows' gates ``(B, H, C)`` and the columns' ``(B, W, C)``."""
         height, width = pixels.shape[1:3]
         means = torch.cat([pixels.sum(2) / width, pixels.sum(1) / height], 1)
         shared = nn.functional.hardswish(self.norm(self.shared(means).mT)).mT
-        rows = self.row_gate(shared[:, :height]).sigmoid()
-        columns = self.column_gate(shared[:, height:]).sigmoid()
-        return (pixels * rows[:, :, None] * columns[:, None]).permute(0, 3, 1, 2)
+        rows, columns = shared.split([height, width], 1)
+        return self.row_gate(rows).sigmoid(), self.column_gate(columns).sigmoid()

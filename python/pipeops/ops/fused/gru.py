@@ -12,6 +12,10 @@ def _gru_layer(x: Tensor, initial: Tensor, *weights: Tensor | None) -> Tensor:
     return torch.gru(x, initial[None], given, len(given) == 4, 1, 0.0, False, False, False)[0]
 
 
+def _by_step(x: Tensor, width: int) -> Tensor:
+    return with_huge_pages(x.new_empty(*x.shape[:2], width))
+
+
 def _forward(
     training: bool,
     x: Tensor,
@@ -21,17 +25,20 @@ def _forward(
     input_bias: Tensor | None,
     bias: Tensor | None,
 ) -> tuple[Tensor, Tensor, Tensor | None]:
-    shape, units = x.shape[:2], initial.shape[1]
+    units = initial.shape[1]
     # The kernel trusts its arguments, and a layer's weights can be replaced by any others.
     weight, bias = weight.view(3 * units, units), bias if bias is None else bias.view(3 * units)
-    inputs = torch.nn.functional.linear(x.flatten(0, 1), input_weight, input_bias)
-    states = with_huge_pages(x.new_empty(*shape, units))
-    gates = with_huge_pages(x.new_empty(*shape, 4 * units)) if training else None
+    inputs, states = _by_step(x, 3 * units), _by_step(x, units)
+    gates = _by_step(x, 4 * units) if training else None
+    start = x.new_zeros(()) if input_bias is None else input_bias
+    torch.addmm(
+        start, x.flatten(0, 1), input_weight.view(3 * units, -1).T, out=inputs.flatten(0, 1)
+    )
     recurrence = dense_rows(weight), dense_rows(initial), states, gates
     biases = None if bias is None else dense_rows(bias)
-    run("gru_steps", x.dtype, recurrence, inputs.view(*shape, 3 * units), biases)
+    run("gru_steps", x.dtype, recurrence, inputs, biases)
     # A copy, since nn.GRU's result may be changed in place.
-    return states.clone() if training else states, states, gates
+    return _by_step(x, units).copy_(states) if training else states, states, gates
 
 
 def _backward(
@@ -45,9 +52,7 @@ def _backward(
     states: Tensor,
     gates: Tensor,
 ) -> tuple[Tensor, ...]:
-    inputs, shares = (
-        with_huge_pages(x.new_empty(*x.shape[:2], 3 * initial.shape[1])) for _ in range(2)
-    )
+    inputs, shares = (_by_step(x, 3 * initial.shape[1]) for _ in range(2))
     grad_initial = x.new_empty(initial.shape)
     recurrence = dense_rows(weight.view(inputs.shape[2], -1)), dense_rows(initial), states, gates
     run("gru_steps_backward", x.dtype, recurrence, dense_rows(grad), inputs, shares, grad_initial)

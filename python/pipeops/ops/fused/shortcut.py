@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from pipeops.ops._backend import AUTO, choice, wants_reference
 from pipeops.ops._library import is_plain_eager
@@ -20,6 +20,13 @@ def takes_kernel(*tensors: Tensor | None) -> bool:
         and first.numel() > 0
         and choice.name in (AUTO, "cpu")
         and not wants_reference(first)
+    )
+
+
+def unobserved(*layers: nn.Module | None) -> bool:
+    """Whether no hook would notice if these layers were not called."""
+    return not any(
+        each is not None and (each._forward_hooks or each._forward_pre_hooks) for each in layers
     )
 
 

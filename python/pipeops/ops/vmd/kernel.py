@@ -79,7 +79,7 @@ def reverse_sweeps(
     grad_centres: Tensor,
     settings: Settings,
 ) -> Tensor:
-    """On the CPU: from the gradients for the sorted modes' spectra and centres to the spectrum's."""
+    """On the CPU: from gradients for the sorted modes' spectra and centres to the spectrum's."""
     grad = torch.empty_like(spectrum)
     tensors = (spectrum, grad_modes, None, _starts(spectrum, settings), None, iterations[:, None])
     limits = (max(int(iterations.max()), 1), settings.alpha, settings.tau, -1.0, -1.0)

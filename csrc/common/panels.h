@@ -1,4 +1,4 @@
-// A matrix that every step multiplies by, packed once, and the walk over it.
+// Products with a small matrix, which is packed once and may serve many steps of a recurrence.
 #pragma once
 
 #include <omp.h>
@@ -25,6 +25,7 @@ class Panels {
     const bool fits_cache = 3 * count_ * depth_ * sizeof(V) <= 256 << 10;
     const bool by_rows = batch >= (fits_cache ? 4 : 32) * threads;
     const bool repays_barriers = (batch + 1) * count_ * depth_ > 4000;
+    Barrier barrier;
 #pragma omp parallel num_threads(threads) if (by_rows || repays_barriers)
     {
       [[maybe_unused]] const FlushDenormals flush;
@@ -36,15 +37,13 @@ class Panels {
       for (int64_t i = 3 * packs.first; i < 3 * packs.end; ++i) {
         read_rows<1>(columns(i / 3, i % 3), depth_, reinterpret_cast<T*>(&packed_[i * depth_]));
       }
-#pragma omp barrier
+      barrier.wait(omp_get_num_threads());
       const Range rows = by_rows ? share(batch) : Range{0, batch};
       const Range panels = by_rows ? Range{0, count_} : packs;
       for (int64_t first = rows.first; first < rows.end; first += kRowsAtOnce) {
         for (int64_t t = 0; t < steps; ++t) {
           visit(t, panels, {first, std::min(first + kRowsAtOnce, rows.end)}, step);
-          if (!by_rows) {
-#pragma omp barrier
-          }
+          if (!by_rows) barrier.wait(omp_get_num_threads());
         }
       }
     }
