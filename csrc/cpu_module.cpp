@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "bindings.h"
+#include "common/bfloat16.h"
 #include "conv/conv.h"
 #include "gru/gru.h"
 #include "image/gate.h"
@@ -64,6 +65,9 @@ PYBIND11_MODULE(PIPEOPS_MODULE, module) {
   module.attr("vector_bytes") = PIPEOPS_VECTOR_BYTES;
   bind_cpu_kernels<float>(module.def_submodule("float32"));
   bind_cpu_kernels<double>(module.def_submodule("float64"));
+  module.def_submodule("bfloat16")
+      .def("deform_sample", deform_sample<BFloat16>,
+           pybind11::call_guard<pybind11::gil_scoped_release>());
 }
 
 }  // namespace pipeops

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "common/bfloat16.h"
 #include "common/simd.h"
 #include "common/view.h"
 
@@ -18,12 +19,6 @@ struct Rows {
     return data + row * stride + vector * kLanes<T>;
   }
 };
-
-// Rows far apart in memory defeat the hardware's prefetcher.
-template <int Width, class T>
-PIPEOPS_INLINE void prefetch_row(Rows<T> rows, int64_t row) {
-  for (int v = 0; v < Width; v += 64 / PIPEOPS_VECTOR_BYTES) __builtin_prefetch(rows.at(row, v));
-}
 
 template <class T>
 struct Region {
@@ -47,11 +42,11 @@ Region<T> region_of(View<T, 3> tensor, int64_t signal, int64_t first, int64_t co
 }
 
 // Fills `steps` rows of Width vectors. Lanes past the region's channels become zero.
-template <int Width, bool Prefetch = true, class T>
-void read_rows(Region<const T> from, int64_t steps, T* __restrict rows) {
+template <int Width, bool Prefetch = true, class S, class T>
+void read_rows(Region<const S> from, int64_t steps, T* __restrict rows) {
   constexpr int L = kLanes<T>;
   for (int v = 0; v < Width; ++v) {
-    const T* const data = from.data + v * L * from.channel_stride;
+    const S* const data = from.data + v * L * from.channel_stride;
     const int64_t channels = from.channels - v * L;
     int64_t t = 0;
     for (; from.time_stride == 1 && t + L <= steps; t += L) {
@@ -75,15 +70,15 @@ void read_rows(Region<const T> from, int64_t steps, T* __restrict rows) {
 }
 
 // The reverse of read_rows, which adds to the region if Add.
-template <int Width, bool Add = false, bool Prefetch = true, class T>
-void write_rows(const T* __restrict rows, int64_t steps, Region<T> to) {
+template <int Width, bool Add = false, bool Prefetch = true, class S, class T>
+void write_rows(const T* __restrict rows, int64_t steps, Region<S> to) {
   constexpr int L = kLanes<T>;
-  const auto put = [](T* at, int64_t stride, int64_t count, Vec<T> value) PIPEOPS_INLINE_LAMBDA {
+  const auto put = [](S* at, int64_t stride, int64_t count, Vec<T> value) PIPEOPS_INLINE_LAMBDA {
     if constexpr (Add) value += load_some<T>(at, stride, count);
     store_some(at, stride, count, value);
   };
   for (int v = 0; v < Width; ++v) {
-    T* const data = to.data + v * L * to.channel_stride;
+    S* const data = to.data + v * L * to.channel_stride;
     const int64_t channels = to.channels - v * L;
     int64_t t = 0;
     for (; to.time_stride == 1 && t + L <= steps; t += L) {
@@ -119,16 +114,17 @@ void clear(Region<T> region, int64_t first, int64_t end) {
 template <int Width, class T>
 Rows<const T> as_rows(Region<const T> region, int64_t steps, T* staging) {
   if (region.template has_rows<Width>()) return {region.data, region.time_stride};
-  read_rows<Width>(region, steps, staging);
+  read_rows<Width, false>(region, steps, staging);
   return {staging, Width * kLanes<T>};
 }
 
 // Has fill(rows) write a region: in place if it has rows, else through `staging`.
-template <int Width, class T, class Fill>
-void fill_rows(Region<T> region, int64_t steps, T* staging, Fill fill) {
-  const bool in_place = region.template has_rows<Width>();
-  fill(in_place ? Rows<T>{region.data, region.time_stride} : Rows<T>{staging, Width * kLanes<T>});
-  if (!in_place) write_rows<Width>(staging, steps, region);
+template <int Width, class S, class T, class Fill>
+void fill_rows(Region<S> region, int64_t steps, T* staging, Fill fill) {
+  const bool in_place = std::is_same_v<S, T> && region.template has_rows<Width>();
+  fill(in_place ? Rows<T>{reinterpret_cast<T*>(region.data), region.time_stride}
+                : Rows<T>{staging, Width * kLanes<T>});
+  if (!in_place) write_rows<Width, false, false>(staging, steps, region);
 }
 
 }  // namespace pipeops

@@ -189,15 +189,20 @@ PIPEOPS_INLINE void transpose(V* rows) {
   detail::swap_blocks<span>(rows);
 }
 
-// Lane i of the result is the sum of the lanes of rows[i]. Each step halves the rows by adding
-// neighbouring blocks of lanes: single lanes within 16 bytes, then blocks of 16 bytes and more.
+// A step of sum_each, for two results over Count / 2 rows each. It adds neighbouring blocks of
+// lanes: single lanes within 16 bytes, then blocks of 16 bytes and more.
+template <int Count, class V>
+PIPEOPS_INLINE V join_sums(V a, V b) {
+  return detail::half_of<0, Count>(a, b) + detail::half_of<1, Count>(a, b);
+}
+
+// Lane i of the result is the sum of the lanes of rows[i].
 template <class V, int Count = kLanes<Scalar<V>>>
 PIPEOPS_INLINE V sum_each(const V* rows) {
   if constexpr (Count == 1) {
     return rows[0];
   } else {
-    const V a = sum_each<V, Count / 2>(rows), b = sum_each<V, Count / 2>(rows + Count / 2);
-    return detail::half_of<0, Count>(a, b) + detail::half_of<1, Count>(a, b);
+    return join_sums<Count>(sum_each<V, Count / 2>(rows), sum_each<V, Count / 2>(rows + Count / 2));
   }
 }
 

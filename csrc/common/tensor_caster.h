@@ -9,10 +9,13 @@
 
 namespace pipeops {
 
+struct BFloat16;
+
 template <class T>
-constexpr const char* kDtypeName = std::is_same_v<T, float>    ? "float32"
-                                   : std::is_same_v<T, double> ? "float64"
-                                                               : "int64";
+constexpr const char* kDtypeName = std::is_same_v<T, float>      ? "float32"
+                                   : std::is_same_v<T, double>   ? "float64"
+                                   : std::is_same_v<T, BFloat16> ? "bfloat16"
+                                                                 : "int64";
 
 // Lives as long as the interpreter, so that a call makes no new strings.
 #define PIPEOPS_INTERNED(text)                                             \

@@ -38,11 +38,12 @@ struct Sampling {
   }
 
   // A huge or NaN offset lands outside the signal; NaN also stays in the fraction.
-  PIPEOPS_INLINE Position<T> position(int64_t k, int64_t t, double offset) const {
+  template <class Real = T>
+  PIPEOPS_INLINE Position<Real> position(int64_t k, int64_t t, double offset) const {
     const double moved = shift(k, offset);
-    if (!(std::fabs(moved) < 0x1p50)) return {-2, static_cast<T>(moved == moved ? 0 : moved)};
+    if (!(std::fabs(moved) < 0x1p50)) return {-2, static_cast<Real>(moved == moved ? 0 : moved)};
     const double whole = std::floor(moved);
-    return {centre(t) + static_cast<int64_t>(whole), static_cast<T>(moved - whole)};
+    return {centre(t) + static_cast<int64_t>(whole), static_cast<Real>(moved - whole)};
   }
 };
 

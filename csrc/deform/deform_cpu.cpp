@@ -1,16 +1,16 @@
 #include "common/parallel.h"
+#include "deform/lookahead_cpu.h"
 #include "deform/tile_cpu.h"
 
 namespace pipeops {
 namespace {
 
 constexpr int kWidest = 4;
-constexpr int kAhead = 32;
 
 // Calls body(width, first, count) over a group's channels, in strips of 4, 2 or 1 vectors.
 template <class T, class Body>
 void for_each_strip(const Sampling<T>& sampling, int64_t group, Body body) {
-  constexpr int L = kLanes<T>;
+  constexpr int L = kLanes<Wide<T>>;
   int64_t first = group * sampling.group_channels();
   const int64_t end = first + sampling.group_channels();
   unroll<3>([&](auto halvings) {
@@ -21,12 +21,16 @@ void for_each_strip(const Sampling<T>& sampling, int64_t group, Body body) {
   });
 }
 
-template <class T>
+// S is how the tensors are stored. Only forward takes bfloat16.
+template <class S>
 class Sampler {
-  static constexpr int L = kLanes<T>, kSteps = Tile<T>::kSteps;
+  using T = Wide<S>;
+  static constexpr int L = kLanes<T>, kSteps = Tile<S>::kSteps;
+  template <class U, int Width>
+  using Ahead = Lookahead<U, Width, kSteps>;
 
  public:
-  explicit Sampler(const Sampling<T>& sampling)
+  explicit Sampler(const Sampling<S>& sampling)
       : s_(sampling),
         tile_(sampling),
         left_(sampling.taps() * kSteps),
@@ -48,15 +52,20 @@ class Sampler {
     return tile_.end_sample();
   }
 
-  void forward(int64_t signal, int64_t group, int64_t first, View<T, 3> out) {
+  void forward(int64_t signal, int64_t group, int64_t first, View<S, 3> out) {
     for_each_strip(s_, group, [&](auto width, int64_t channel, int64_t count) {
-      const Rows<const T> x =
-          tile_.template read<width>(region_of(s_.x, signal, channel, count), x_staging_);
-      fill_rows<width>(region_of(out, signal, channel, count).from(first), tile_.steps,
-                       out_staging_.data(), [&](Rows<T> rows) {
-                         s_.taps() == 3 ? interpolate<width, 3>(x, rows)
-                                        : interpolate<width, 0>(x, rows);
-                       });
+      const Region<const S> from = region_of(s_.x, signal, channel, count);
+      const Region<S> to = region_of(out, signal, channel, count).from(first);
+      const auto prefetch = [input = Ahead<const S, width>(from.from(s_.centre(first)), s_.stride),
+                             output = Ahead<S, width>(to, 1)](int64_t t) PIPEOPS_INLINE_LAMBDA {
+        input(t);
+        output(t);
+      };
+      const Rows<const T> x = tile_.template read<width>(from, x_staging_);
+      fill_rows<width>(to, tile_.steps, out_staging_.data(), [&](Rows<T> rows) {
+        s_.taps() == 3 ? interpolate<width, 3>(x, rows, prefetch)
+                       : interpolate<width, 0>(x, rows, prefetch);
+      });
     });
   }
 
@@ -66,13 +75,25 @@ class Sampler {
     std::fill_n(left_dots_.reserve(slots), slots, T{0});
     std::fill_n(slope_dots_.reserve(slots), slots, T{0});
     for_each_strip(s_, group, [&](auto width, int64_t channel, int64_t count) {
-      const Rows<const T> grad =
-          as_rows<width>(region_of(grad_out, signal, channel, count).from(first), tile_.steps,
-                         out_staging_.data());
-      add_dots<width>(
-          tile_.template read<width>(region_of(s_.x, signal, channel, count), x_staging_), grad);
-      tile_.template add<width>(region_of(grad_x, signal, channel, count), x_staging_,
-                                [&](Rows<T> rows) { scatter<width>(grad, rows); });
+      const Region<const T> x = region_of(s_.x, signal, channel, count);
+      const Region<const T> given = region_of(grad_out, signal, channel, count).from(first);
+      const Region<T> to = region_of(grad_x, signal, channel, count);
+      const int64_t centre = s_.centre(first);
+      const auto prefetch = [input = Ahead<const T, width>(x.from(centre), s_.stride),
+                             output = Ahead<const T, width>(given, 1),
+                             sums = Ahead<T, width>(to.from(centre), s_.stride)](
+                                int64_t tap, int64_t t) PIPEOPS_INLINE_LAMBDA {
+        if (tap == 0) input(t);
+        if (tap == 1) output(t);
+        if (tap == 2) sums(t);
+      };
+      const Rows<const T> grad = as_rows<width>(given, tile_.steps, out_staging_.data());
+      const Rows<const T> samples = tile_.template read<width>(x, x_staging_);
+      tile_.template add<width>(to, grad_staging_, [&](Rows<T> rows) {
+        const auto staged = [&](auto... each) { return ((each.stride == width * L) && ...); };
+        staged(samples, grad, rows) ? reverse<width, true>(samples, grad, rows, prefetch)
+                                    : reverse<width, false>(samples, grad, rows, prefetch);
+      });
     });
     const int64_t steps = tile_.steps;
     for (int64_t k = 0; k < s_.taps(); ++k) {
@@ -89,14 +110,13 @@ class Sampler {
 
  private:
   // Taps is the number of taps, or 0 if it is known only at run time.
-  template <int Width, int Taps>
-  void interpolate(Rows<const T> x, Rows<T> out) const {
+  template <int Width, int Taps, class Prefetch>
+  void interpolate(Rows<const T> x, Rows<T> out, Prefetch prefetch) const {
     const int64_t slots = (Taps ? Taps : s_.taps()) * kSteps, steps = tile_.steps;
     const T *const left = left_.data(), *const right = right_.data();
     const int32_t* const row = tile_.row.data();
     for (int64_t t = 0; t < steps; ++t) {
-      prefetch_row<Width>(x, t + kAhead);
-      prefetch_row<Width>(out, t + kAhead);
+      prefetch(t);
       Vec<T> lefts[Width] = {}, rights[Width] = {};
       for (int64_t k = 0; k < slots; k += kSteps) {
         const T* const pair = x.at(row[k + t]);
@@ -110,61 +130,72 @@ class Sampler {
     }
   }
 
-  // Over a strip's channels: the output's gradient times each tap's left sample, and its slope.
-  template <int Width>
-  void add_dots(Rows<const T> x, Rows<const T> grad) {
-    const int64_t slots = s_.taps() * kSteps, steps = tile_.steps;
-    const int32_t* const row = tile_.row.data();
-    for (int64_t first = 0; first < steps; first += L) {
-      for (int64_t k = 0; k < slots; k += kSteps) {
-        Vec<T> lefts[L], slopes[L];
-        unroll<L>([&](auto lane) PIPEOPS_INLINE_LAMBDA {
-          const int64_t t = std::min(first + lane, steps - 1);
-          const T* const pair = x.at(row[k + t]);
-          if (k == 0) {
-            prefetch_row<Width>(x, t + kAhead);
-            prefetch_row<Width>(grad, t + kAhead);
-          }
-          unroll<Width>([&](auto v) PIPEOPS_INLINE_LAMBDA {
-            const Vec<T> by = in_register(load(grad.at(t, v))),
-                         left = in_register(load(pair + v * L));
-            const Vec<T> slope = load(pair + x.stride + v * L) - left;
-            lefts[lane] = v == 0 ? by * left : lefts[lane] + by * left;
-            slopes[lane] = v == 0 ? by * slope : slopes[lane] + by * slope;
-          });
-        });
-        T *const left = &left_dots_[k + first], *const slope = &slope_dots_[k + first];
-        store(left, sum_each(lefts) + load(left));
-        store(slope, sum_each(slopes) + load(slope));
-      }
+  // Over a strip's channels: the output's gradient times a tap's left sample, and times its slope.
+  struct Dots {
+    Vec<T> left, slope;
+  };
+
+  // sum_each of tap(0) to tap(L - 1), joined as they come so that few registers are needed.
+  template <int Count = L, int First = 0, class Tap>
+  PIPEOPS_INLINE static Dots sum_taps(Tap tap) {
+    if constexpr (Count == 1) {
+      return tap(First);
+    } else {
+      const Dots a = sum_taps<Count / 2, First>(tap),
+                 b = sum_taps<Count / 2, First + Count / 2>(tap);
+      return {join_sums<Count>(a.left, b.left), join_sums<Count>(a.slope, b.slope)};
     }
   }
 
-  template <int Width>
-  void scatter(Rows<const T> grad, Rows<T> rows) const {
+  // Adds to the dots and to grad_x. Neighbouring outputs hit the same rows and would wait on each
+  // other's stores, so a square of outputs is visited by columns.
+  template <int Width, bool Staged, class Prefetch>
+  [[gnu::noinline]] void reverse(Rows<const T> x, Rows<const T> grad, Rows<T> grad_x,
+                                 Prefetch prefetch) {
+    if constexpr (Staged) x.stride = grad.stride = grad_x.stride = Width * L;  // frees registers
     const int64_t slots = s_.taps() * kSteps, steps = tile_.steps;
     const T *const left = left_.data(), *const right = right_.data();
     const int32_t* const row = tile_.row.data();
-    for (int64_t k = 0; k < slots; k += kSteps) {
-      // Neighbouring outputs hit the same rows; visiting them apart avoids waiting on stores.
-      for (int64_t phase = 0; phase < 9; ++phase) {
-        for (int64_t t = phase; t < steps; t += 9) {
-          T* const pair = rows.at(row[k + t]);
-          const T left_weight = left[k + t], right_weight = right[k + t];
-          unroll<Width>([&](auto v) PIPEOPS_INLINE_LAMBDA {
-            const Vec<T> by = load(grad.at(t, v));
-            T *const first = pair + v * L, *const second = first + rows.stride;
-            store(first, load(first) + left_weight * by);
-            store(second, load(second) + right_weight * by);
+    const auto tap = [=](int64_t k, int64_t t) PIPEOPS_INLINE_LAMBDA {
+      const T* const pair = x.at(row[k + t]);
+      T* const to = grad_x.at(row[k + t]);
+      const Vec<T> left_weight = splat(left[k + t]), right_weight = splat(right[k + t]);
+      Dots dots;
+      unroll<Width>([&](auto v) PIPEOPS_INLINE_LAMBDA {
+        Vec<T> by = load(grad.at(t, v)), sample = in_register(load(pair + v * L));
+        const Vec<T> slope = load(pair + x.stride + v * L) - sample;
+        dots.left = v == 0 ? by * sample : dots.left + by * sample;
+        dots.slope = v == 0 ? by * slope : dots.slope + by * slope;
+        T *const first = to + v * L, *const second = first + grad_x.stride;
+        store(first, load(first) + left_weight * by);
+        store(second, load(second) + right_weight * by);
+      });
+      return dots;
+    };
+    for (int64_t first = 0; first < steps; first += L * L) {
+      for (int64_t k = 0; k < slots; k += kSteps) {
+        Vec<T> lefts[L], slopes[L];
+        for (int64_t column = 0; column < L; ++column) {
+          for (int i = 0; i < L; ++i) prefetch(k / kSteps, first + column * L + i);
+          const Dots dots = sum_taps([&](int lane) PIPEOPS_INLINE_LAMBDA {
+            const int64_t t = first + column + lane * L;
+            return t < steps ? tap(k, t) : Dots{};
           });
+          lefts[column] = dots.left;
+          slopes[column] = dots.slope;
+        }
+        for (auto [square, total] : {std::pair(lefts, &left_dots_[k + first]),
+                                     std::pair(slopes, &slope_dots_[k + first])}) {
+          transpose(square);
+          for (int i = 0; i < L; ++i) store(total + i * L, load(total + i * L) + square[i]);
         }
       }
     }
   }
 
-  const Sampling<T>& s_;
-  Tile<T> tile_;
-  Buffer<T> left_, right_, left_dots_, slope_dots_, x_staging_, out_staging_;
+  const Sampling<S>& s_;
+  Tile<S> tile_;
+  Buffer<T> left_, right_, left_dots_, slope_dots_, x_staging_, grad_staging_, out_staging_;
 };
 
 }  // namespace
@@ -221,5 +252,6 @@ void deform_sample_backward(const Sampling<T>& sampling, View<const T, 3> grad_o
 
 PIPEOPS_INSTANTIATE_DEFORM(float)
 PIPEOPS_INSTANTIATE_DEFORM(double)
+template void deform_sample(const Sampling<BFloat16>&, View<BFloat16, 3>, int);
 
 }  // namespace pipeops

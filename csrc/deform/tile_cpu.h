@@ -10,15 +10,16 @@
 
 namespace pipeops {
 
-template <class T>
+template <class S>
 class Tile {
+  using T = Wide<S>;
   static constexpr int L = kLanes<T>;
 
  public:
   // Outputs in a tile. Tap k of output t is element k * kSteps + t of the arrays below.
   static constexpr int kSteps = 256;
 
-  explicit Tile(const Sampling<T>& sampling)
+  explicit Tile(const Sampling<S>& sampling)
       : row(sampling.taps() * kSteps),
         fraction(sampling.taps() * kSteps),
         weight(sampling.taps() * kSteps),
@@ -39,13 +40,15 @@ class Tile {
 
   // The rows in place, if the signal already has the channels in whole vectors.
   template <int Width>
-  Rows<const T> read(Region<const T> x, Buffer<T>& staging) const {
-    if (in_place<Width>(x)) return rows_in(x);
+  Rows<const T> read(Region<const S> x, Buffer<T>& staging) const {
+    if constexpr (std::is_same_v<S, T>) {
+      if (in_place<Width>(x)) return rows_in(x);
+    }
     T* const rows = staging.reserve(rows_ * Width * L);
     for_each_run([&](int64_t row, int64_t count, int64_t lead, int64_t sample, int64_t inside) {
       T* const run = rows + row * Width * L;
       std::fill_n(run, lead * Width * L, T{0});
-      read_rows<Width>(x.from(sample), inside, run + lead * Width * L);
+      read_rows<Width, false>(x.from(sample), inside, run + lead * Width * L);
       std::fill(run + (lead + inside) * Width * L, run + count * Width * L, T{0});
     });
     return staged<Width, const T>(rows);
@@ -59,7 +62,7 @@ class Tile {
     std::fill_n(rows, rows_ * Width * L, T{0});
     body(staged<Width>(rows));
     for_each_run([&](int64_t row, int64_t, int64_t lead, int64_t sample, int64_t inside) {
-      write_rows<Width, true>(rows + (row + lead) * Width * L, inside, x.from(sample));
+      write_rows<Width, true, false>(rows + (row + lead) * Width * L, inside, x.from(sample));
     });
   }
 
@@ -91,7 +94,7 @@ class Tile {
     return {rows - first_row_ * Width * L, Width * L};
   }
 
-  void copy_tap(const T* from, int64_t stride, T* to) const {
+  void copy_tap(const S* from, int64_t stride, T* to) const {
     const int64_t count = steps;
     for (int64_t t = 0; t < count; t += L) {
       if (stride == 1) __builtin_prefetch(from + t + kSteps);
@@ -105,7 +108,7 @@ class Tile {
     constexpr int lanes = kLanes<Real>;
     using Numbers = typename VectorOf<T, lanes>::type;
     using Indices = typename VectorOf<int32_t, lanes>::type;
-    const Sampling<T> s = s_;
+    const Sampling<S> s = s_;
     const int64_t count = steps;
     Indices lowest = Indices{} + 2 * kFar, highest = -lowest;
     for (int64_t k = 0; k < s.taps(); ++k) {
@@ -149,7 +152,7 @@ class Tile {
     for (int64_t k = 0; k < s_.taps(); ++k) {
       for (int64_t t = 0; t < steps; ++t) {
         const Position<T> position =
-            s_.position(k, first + t, *s_.offsets.at(signal, group, k, first + t));
+            s_.template position<T>(k, first + t, *s_.offsets.at(signal, group, k, first + t));
         *sample++ = position.whole;
         fraction[k * kSteps + t] = position.fraction;
         row[k * kSteps + t] = 2 * (k * steps + t);
@@ -170,7 +173,7 @@ class Tile {
     }
   }
 
-  const Sampling<T>& s_;
+  const Sampling<S>& s_;
   Buffer<int64_t> pair_samples_;
   int64_t first_row_ = 0, first_sample_ = 0, rows_ = 0;
   bool windowed_ = true;

@@ -45,7 +45,7 @@ def repaired(x: Tensor) -> Tensor:
 
 
 class _MobileBlock(nn.Module):
-    """The layers of one of timm's blocks, with each convolution and its norm fused if they can be."""
+    """One of timm's blocks, with each convolution and its norm fused where they can be."""
 
     def __init__(self, block: nn.Module):
         super().__init__()

@@ -12,6 +12,7 @@ import torch
 
 # AVX-512 compiles but has not been run on hardware, so it is used only on request.
 _DEFAULTS = ("avx2", "baseline")
+_TYPES = {torch.float32: "float32", torch.float64: "float64", torch.bfloat16: "bfloat16"}
 
 
 def _load(name: str) -> ModuleType:
@@ -65,11 +66,10 @@ def lanes(dtype: torch.dtype) -> int:
 
 
 def run(kernel: str, dtype: torch.dtype, *arguments: Any) -> None:
-    """Runs a kernel in float32 or float64, on torch's threads."""
+    """Runs a kernel for tensors of this type, on torch's threads."""
     if load_error:
         raise RuntimeError(f"the CPU kernels did not load ({load_error}); reinstall pipeops")
-    kernels = _module.float64 if dtype == torch.float64 else _module.float32
-    getattr(kernels, kernel)(*arguments, torch.get_num_threads())
+    getattr(getattr(_module, _TYPES[dtype]), kernel)(*arguments, torch.get_num_threads())
 
 
 def with_huge_pages(fresh: torch.Tensor) -> torch.Tensor:

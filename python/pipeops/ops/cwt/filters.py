@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import torch
+from numpy.fft import fft, ifft
 from numpy.typing import NDArray
 
 # Deviations at which a Gaussian has fallen to the rounding error that the results allow.
@@ -40,7 +41,7 @@ class Taps:
     def spectrum(self, size: int) -> tuple[int, NDArray[Any]]:
         circular = np.zeros(size, self.taps.dtype)
         circular[np.arange(len(self.taps)) - self.centre] = self.taps
-        return 0, np.fft.fft(circular)
+        return 0, fft(circular)
 
 
 @dataclass(frozen=True)
@@ -67,15 +68,16 @@ class Gaussian:
         return first, self.gain * np.exp(-2 * (math.pi * self.scale * detuning) ** 2)
 
     def truncated(self, reach: int) -> Taps:
-        m = np.arange(-reach, reach + 1)
+        m = np.arange(reach + 1)
         envelope = np.exp(-((m / self.scale) ** 2) / 2) / (self.scale * math.sqrt(2 * math.pi))
-        return Taps(self.gain * envelope * np.exp(2j * math.pi * self.carrier * m), reach)
+        right = self.gain * envelope * np.exp(2j * math.pi * self.carrier * m)
+        return Taps(np.concatenate([right[:0:-1].conj(), right]), reach)
 
     def periodic(self, period: int) -> Taps:
         """One period of the filter wrapped round a circle: all that a periodic signal can tell."""
         first, response = self.spectrum(period)
         aliased = np.bincount((first + np.arange(len(response))) % period, response, period)
-        return Taps(np.roll(np.fft.ifft(aliased), period // 2), period // 2)
+        return Taps(np.roll(ifft(aliased), period // 2), period // 2)
 
 
 def morlet(

@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +43,7 @@ class Plan(NamedTuple):
 class _Row(NamedTuple):
     row: int
     filter: Filter
+    reach: int
     halvings: int  # how often its output rate may be halved
 
 
@@ -58,8 +60,9 @@ class _Planner:
     def __init__(self, length: int, reflect: bool, dtype: torch.dtype, pooled: bool, backend: str):
         self.backend = backend
         self.length, self.reflect, self.dtype, self.pooled = length, reflect, dtype, pooled
+        self.fft_cost = cache(self._fft_cost)
 
-    def fft_cost(self, size: int) -> float:
+    def _fft_cost(self, size: int) -> float:
         """Roughly cycles: passes cost more once the data has left L1, and again past L2."""
         doublings = math.log2(2 * size * self.dtype.itemsize)
         if self.backend != "cpu":
@@ -71,9 +74,10 @@ class _Planner:
         spills = 2 * max(doublings - 13, 0) + 8 * max(doublings - 16, 0)
         return 200 + size * (doublings + spills) / 6
 
-    def block_cost(self, rows: Sequence[_Row], size: int, whole: bool) -> float:
-        """Infinite if the back end cannot take such a block."""
-        counts = Counter(row.halvings for row in rows)
+    def block_cost(
+        self, rows: Sequence[_Row], counts: Counter[int], size: int, whole: bool
+    ) -> float:
+        """Infinite if the back end cannot take such a block. ``counts`` is by halvings."""
         points = {halvings: max(size >> halvings, SMALLEST_FFT) for halvings in counts}
         if self.backend in ("cpu", "cuda") or (whole and self.backend == "triton backward"):
             costs = (count * self.fft_cost(points[halvings]) for halvings, count in counts.items())
@@ -91,8 +95,8 @@ class _Planner:
 
     def layouts(self, rows: Sequence[_Row]) -> Iterator[_Layout]:
         """The ways to cut a signal into blocks for these filters."""
-        reach = max(row.filter.reach for row in rows)
-        most_halvings = max(row.halvings for row in rows)
+        reach, counts = max([row.reach for row in rows]), Counter([row.halvings for row in rows])
+        most_halvings = max(counts)
         size = SMALLEST_FFT
         while True:
             spacing = min(1 << most_halvings, size // SMALLEST_FFT)
@@ -107,7 +111,7 @@ class _Planner:
             step = span if whole else size - 2 * margin
             if whole or step > 0:
                 blocks = -(-span // step)
-                cost = blocks * self.block_cost(rows, size, whole)
+                cost = blocks * self.block_cost(rows, counts, size, whole)
                 yield _Layout(cost, size, step, margin, -overhang, blocks)
             # Triton may have no choice but the whole signal.
             if whole or ("triton" not in self.backend and size > 64 * (margin + SMALLEST_FFT * 16)):
@@ -118,7 +122,7 @@ class _Planner:
         """Filters of like length, which share each block's forward transform; dearest first."""
         classes = defaultdict(list)
         for row in rows:
-            classes[int(2 * math.log2(row.filter.reach + _WIDEST_VECTOR))].append(row)
+            classes[int(2 * math.log2(row.reach + _WIDEST_VECTOR))].append(row)
         groups: list[tuple[list[_Row], _Layout]] = []
         for _, members in sorted(classes.items(), reverse=True):
             layout = min(self.layouts(members))
@@ -159,7 +163,8 @@ def _aligned_band(filter: Filter, size: int) -> tuple[int, NDArray[np.float64]]:
     lead = first % _WIDEST_VECTOR
     parts = np.zeros((2, _round_up(lead + len(response), _WIDEST_VECTOR)))
     parts[0, lead : lead + len(response)] = response.real / size
-    parts[1, lead : lead + len(response)] = response.imag / size
+    if response.dtype.kind == "c":
+        parts[1, lead : lead + len(response)] = response.imag / size
     return first - lead, parts
 
 
@@ -178,16 +183,19 @@ def make_plan(
     twos_in_hop = (hop & -hop).bit_length() - 1
     rows = [
         _Row(
-            row, each, pooling.decimation(each.bandwidth, length // width) if width else twos_in_hop
+            row,
+            each,
+            each.reach,
+            pooling.decimation(each.bandwidth, length // width) if width else twos_in_hop,
         )
         for row, each in enumerate(filters)
     ]
     tables: list[NDArray[np.floating]] = []
-    stored = 0
+    stored, stored_type = 0, np.dtype(f"f{dtype.itemsize}")
 
     def store(table: NDArray[np.float64]) -> int:
         nonlocal stored
-        tables.append(table.ravel().astype(f"f{dtype.itemsize}"))
+        tables.append(table.astype(stored_type).ravel())
         stored += table.size
         return stored - table.size
 

@@ -25,9 +25,13 @@ def _empty_gradients(x: Tensor, offsets: Tensor, dtype: torch.dtype) -> tuple[Te
     return empty_in_order_of(x, dtype), *taps
 
 
-def _sampling(x: Tensor, offsets: Tensor, weights: Tensor, *settings: Any) -> Sampling:
+def _sampling(
+    x: Tensor, offsets: Tensor, weights: Tensor, *settings: Any, dtype: torch.dtype
+) -> Sampling:
     checks.tensors(x, offsets, weights, *checks.geometry(*settings)[:3])
-    return Sampling(widened(x), widened(offsets), widened(weights), *settings)
+    if x.dtype != dtype:
+        x, offsets, weights = x.to(dtype), offsets.to(dtype), weights.to(dtype)
+    return Sampling(x, offsets, weights, *settings)
 
 
 def _forward(
@@ -39,10 +43,13 @@ def _forward(
     dilation: int,
     offset_scale: float,
 ) -> Tensor:
-    sampling = _sampling(x, offsets, weights, stride, padding, dilation, offset_scale)
-    out = with_huge_pages(empty_in_order_of(x, compute_dtype(x.dtype), offsets.shape[3]))
+    # The CPU kernel widens bfloat16 as it reads: separate passes would take as long as it does.
+    as_stored = x.dtype == torch.bfloat16 and backend_for(x) == "cpu"
+    dtype = x.dtype if as_stored else compute_dtype(x.dtype)
+    sampling = _sampling(x, offsets, weights, stride, padding, dilation, offset_scale, dtype=dtype)
+    out = with_huge_pages(empty_in_order_of(x, dtype, offsets.shape[3]))
     run("deform_sample", out, sampling, out)
-    return out.to(x.dtype)
+    return out if dtype == x.dtype else out.to(x.dtype)
 
 
 def _backward(
@@ -55,9 +62,9 @@ def _backward(
     dilation: int,
     offset_scale: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    sampling = _sampling(x, offsets, weights, stride, padding, dilation, offset_scale)
-    _checks.gradient(grad, (*x.shape[:2], offsets.shape[3]), x.dtype, x)
     dtype = compute_dtype(x.dtype)
+    sampling = _sampling(x, offsets, weights, stride, padding, dilation, offset_scale, dtype=dtype)
+    _checks.gradient(grad, (*x.shape[:2], offsets.shape[3]), x.dtype, x)
     grad_x, grad_offsets, grad_weights = map(with_huge_pages, _empty_gradients(x, offsets, dtype))
     # The GPU kernels scatter with atomics, whose order varies.
     ordered = backend_for(x) != "cpu" and torch.are_deterministic_algorithms_enabled()
