@@ -1,28 +1,30 @@
 """Checks our answer against the float64 reference before it is timed."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import torch
 
 import pipeops
-from support.compare import assert_near
+from support.compare import assert_matches_reference, assert_near
 
 
 def check(call, *inputs, tolerance=1e-5):
-    """`call` returns a tensor or several."""
-
-    def compare():
-        ours = call(*inputs)
-        with pipeops.use_backend("reference"):
-            wanted = call(*(x.detach().double().requires_grad_(x.requires_grad) for x in inputs))
-        assert_near(ours, wanted, tolerance)
-
-    # Another thread has its own heap. On ours, the reference would leave pages ready for us.
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(compare).result()
+    """`call` returns a tensor or several. Gradients are checked if the inputs want them."""
+    if any(each.requires_grad for each in inputs):
+        return assert_matches_reference(call, inputs, tolerance)
+    ours = call(*inputs)
+    with pipeops.use_backend("reference"):
+        wanted = call(*(each.double() for each in inputs))
+    return assert_near(ours, wanted, tolerance)
 
 
-def step(call, grad, *inputs):
-    """A call's result, and its inputs' gradients if they need them."""
-    y = call(*inputs)
-    return (y, *torch.autograd.grad(y, inputs, grad.to(y.dtype))) if y.requires_grad else y
+def stepper(call, *inputs):
+    """A call of no arguments that gives the result, and the gradients of inputs that want them."""
+    leaves = [each for each in inputs if each.requires_grad]
+    if not leaves:
+        return lambda: call(*inputs)
+    grad = torch.randn_like(call(*inputs))
+
+    def step():
+        y = call(*inputs)
+        return y, torch.autograd.grad(y, leaves, grad)
+
+    return step

@@ -1,35 +1,77 @@
 """`pytest bench --benchmark`: times pipeops beside its rivals and holds it to its targets."""
 
+import json
+from dataclasses import asdict
+from pathlib import Path
+
 import pytest
 import torch
 
 import pipeops
-from race import Result, run_race, table
+import timing
+from race import Result
+from support.resources import using_threads
 
-_RESULTS = pytest.StashKey[list[Result]]()
+_RESULTS = pytest.StashKey[dict[str, list]]()
 
 
 def pytest_addoption(parser):
     parser.addoption("--benchmark", action="store_true", help="time pipeops beside its rivals")
+    parser.addoption("--results", default="results.json", help="where the timings are written")
 
 
 def pytest_configure(config):
-    config.stash[_RESULTS] = []
-    if config.getoption("--benchmark") and not config.pluginmanager.hasplugin("benchmark"):
-        raise pytest.UsageError('pytest-benchmark is missing: pip install ".[bench]"')
+    config.stash[_RESULTS] = {"cpu": [], "growth": [], "gpu": []}
 
 
 @pytest.fixture
-def race(request, tmp_path_factory, monkeypatch):
-    """Call it with the work's name, our function and the rivals, after checking our answer."""
+def results(request, tmp_path_factory, monkeypatch):
+    """The lists to which a test adds its figures."""
     if not request.config.getoption("--benchmark"):
         pytest.skip("timings run only with --benchmark")
     monkeypatch.chdir(tmp_path_factory.getbasetemp())  # fCWT keeps its FFTW plans here
+    timing.keep_freed_memory()
     torch.manual_seed(0)
+    return request.config.stash[_RESULTS]
 
-    def run(work, ours, rivals, **targets):
-        result = run_race(request.getfixturevalue("benchmark"), work, ours, rivals, **targets)
-        request.config.stash[_RESULTS].append(result)
+
+@pytest.fixture(scope="module")
+def lanes():
+    processes = timing.Lanes()
+    yield processes
+    processes.close()
+
+
+@pytest.fixture
+def race(request, results, lanes):
+    """Call it with the work's name, our function and the rivals, after checking our answer.
+
+    `rivals` maps a name to a picklable function that sets the rival up and returns its call, or
+    to that and the share of our work that the call does. With `cold`, a list of packages to import
+    beforehand, `ours` is such a function too, and first calls are timed.
+    """
+
+    def run(work, ours, rivals, *, threads=None, cold=None, cost=None, **targets):
+        section = request.module.__name__.removeprefix("test_")
+        targeted = targets["target"] > 1 or cost is not None
+        budget = 1.0 if targeted else 0.25
+
+        def measure(name, set_up):
+            if cold:
+                return timing.first_call(set_up, cold)
+            return lanes.measure(name, set_up, budget, bool(targets.get("memory_share")))
+
+        with using_threads(threads or torch.get_num_threads()):
+            own = measure("pipeops", ours) if cold else timing.measure(ours, budget, targeted)
+            result = Result(section, work, own, floor=cost and cost.floor(), **targets)
+            for name, rival in rivals.items():
+                set_up, share = rival if isinstance(rival, tuple) else (rival, 1)
+                try:
+                    found = measure(name, set_up)
+                    result.rivals[name] = found._replace(seconds=found.seconds / share)
+                except ImportError as error:
+                    result.missing[name] = str(error)
+        results["cpu"].append(result)
         if faults := result.faults():
             pytest.fail(f"{work}: {'; '.join(faults)}", pytrace=False)
 
@@ -37,10 +79,17 @@ def race(request, tmp_path_factory, monkeypatch):
 
 
 def pytest_terminal_summary(terminalreporter, config):
-    if results := config.stash[_RESULTS]:
-        terminalreporter.section(
-            f"medians on {torch.get_num_threads()} threads, {pipeops.instruction_set()}, "
-            f"torch {torch.__version__}"
-        )
-        for line in table(results):
-            terminalreporter.write_line(line)
+    results = config.stash[_RESULTS]
+    if not any(results.values()):
+        return
+    setting = (
+        f"{torch.get_num_threads()} threads, {pipeops.instruction_set()}, torch {torch.__version__}"
+    )
+    terminalreporter.section(setting)
+    for line in (line for result in results["cpu"] for line in result.lines()):
+        terminalreporter.write_line(line)
+    for figures in results["growth"] + results["gpu"]:
+        terminalreporter.write_line(json.dumps(figures))
+    path = Path(config.invocation_params.dir, config.getoption("--results"))
+    path.write_text(json.dumps({"setting": setting, **results}, default=asdict, indent=1))
+    terminalreporter.write_line(f"Written to {path}; bench/publish.py puts them in the docs.")

@@ -11,6 +11,7 @@ import torch
 
 import cwt_rivals
 import deform_rivals
+import floor
 import pipeops
 
 
@@ -43,29 +44,29 @@ def _with_backward(call, *inputs):
 def _wavelets(batch, length, count, width):
     x, hertz = torch.randn(batch, length), np.geomspace(100, 20_000, count).tolist()
     outputs, shape = x.numel() * count, f"{batch} x {length:,} x {count}"
-    transform = partial(cwt_rivals.torch_fft, x, hertz, 48_000)
+
+    def transform(then=lambda call: call):
+        return partial(then(cwt_rivals.torch_fft(x, hertz, 48_000)), x)
+
     call = partial(pipeops.cwt, frequencies=hertz, sample_rate=48_000)
-    # An FFT takes 5 log2(n) flops a point, and overlap-save needs n near 4,096.
     yield Row(
         f"cwt, {shape}",
         call,
         [x],
         {"torch.fft": transform},
         8 * outputs,
-        60 * outputs,
+        floor.transform_flops(outputs),
         speed_up={"torch.fft": 2},
     )
     call = partial(pipeops.scalogram, frequencies=hertz, sample_rate=48_000, width=width)
-    # Power needs about 3.2 samples a cycle.
-    points = x.numel() * sum(min(1, 3.2 * each / 48_000) for each in hertz)
-    rivals = {"torch.fft": partial(cwt_rivals.pooled, transform, width)}
+    rivals = {"torch.fft": partial(transform, partial(cwt_rivals.pooled, width=width))}
     yield Row(
         f"scalogram, {shape}, to {width}",
         call,
         [x],
         rivals,
         4 * x.numel(),
-        60 * points,
+        floor.scalogram_flops(x.numel(), [each / 48_000 for each in hertz]),
         speed_up={"torch.fft": 10},
     )
 
@@ -176,7 +177,7 @@ def _decomposition(batch, length, count, sweeps):
         [x],
         {"torch sweeps in a graph": partial(_graphed_sweeps, x, count, sweeps)},
         4 * (count + 1) * x.numel(),
-        14 * count * sweeps * x.numel(),
+        floor.sweep_flops(x.numel(), count, sweeps),
         speed_up={"torch sweeps in a graph": 20},
         tolerance=1e-3,
     )

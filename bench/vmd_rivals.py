@@ -1,25 +1,46 @@
-"""Other decompositions, timed by the sweep: they cannot all be told how many to run."""
+"""Other decompositions. Each runs a given number of sweeps, on a signal for each core."""
 
 import importlib
 import multiprocessing
 from functools import partial
 
-PACKAGES = {"fast-vmdpy": "fast_vmdpy", "vmdrs-py": "vmdrs_py", "vmdpy": "vmdpy"}
-# With a tolerance of 0 each of them runs to this limit, which only fast-vmdpy lets one change.
-SWEEPS = 499
+import torch
+
+# With a tolerance of 0, vmdpy and vmdrs-py run to this limit, which they do not let one change.
+FIXED_SWEEPS = 499
 
 
-def _decompose(package, n_modes, signal):
+def fast_vmdpy(signal, n_modes, sweeps):
+    import fast_vmdpy
+
+    return fast_vmdpy.VMD(signal, 2000, 0.0, n_modes, 0, 1, 0.0, max_iterations=sweeps + 1)[0]
+
+
+def fixed(package, signal, n_modes, sweeps):
     modes, _, history = importlib.import_module(package).VMD(signal, 2000, 0.0, n_modes, 0, 1, 0.0)
-    assert len(history) >= SWEEPS - 1
+    assert sweeps == FIXED_SWEEPS <= len(history) + 1
     return modes
 
 
-def set_up(package, signals, n_modes):
-    """A call that decomposes one signal, or one on each core at once."""
-    decompose = partial(_decompose, package, n_modes)
-    decompose(signals[0])  # so that the workers inherit what it compiled
+def on_each_core(decompose, signals, n_modes, sweeps):
+    """A call that decomposes one signal, or one in each of several processes at once."""
+    decompose = partial(decompose, n_modes=n_modes, sweeps=sweeps)
     if len(signals) == 1:
         return partial(decompose, signals[0])
+    decompose(signals[0])  # so that the workers inherit what it compiled
     pool = multiprocessing.get_context("fork").Pool(len(signals))
     return partial(pool.map, decompose, signals, 1)
+
+
+def torch_sweeps(spectrum, n_modes, sweeps):
+    """A batch at once, and differentiable. It is handed the cosine spectrum, and stops there."""
+    nu = torch.arange(spectrum.shape[1], dtype=spectrum.dtype) / (2 * spectrum.shape[1])
+    residual, modes = spectrum, [0] * n_modes
+    centres = [k / (2 * n_modes) for k in range(n_modes)]
+    for _ in range(sweeps):
+        for k in range(n_modes):
+            rest = residual + modes[k]
+            modes[k] = rest / (1 + 2000 * (nu - centres[k]).square())
+            residual, power = rest - modes[k], modes[k].square()
+            centres[k] = power @ nu[:, None] / power.sum(1, keepdim=True)
+    return torch.stack(modes, 1)

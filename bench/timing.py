@@ -1,0 +1,112 @@
+"""Times a call, here or in a rival's own process."""
+
+import ctypes
+import importlib
+import multiprocessing
+import platform
+import statistics
+import time
+from concurrent.futures import ProcessPoolExecutor
+from typing import NamedTuple
+
+import torch
+
+from support.resources import peak_growth_mb
+
+_GLIBC = platform.libc_ver()[0] == "glibc"
+_SLOW = 1.0  # seconds
+
+
+class Timing(NamedTuple):
+    seconds: float
+    peak_mb: float | None = None
+
+
+def keep_freed_memory():
+    """Puts glibc's allocator in the best state that it can reach by itself, and holds it there.
+
+    Left alone it drifts in and out of that state, and page faults then triple some times.
+    """
+    if _GLIBC:
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+        ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
+
+
+def seconds_of(call):
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def _settle_threads():
+    """Linux can leave new threads on one core for a second, where each waits out the other."""
+    values, deadline = torch.ones(1 << 17), time.perf_counter() + 3
+    while min(seconds_of(values.neg_) for _ in range(3)) > 1e-3 and time.perf_counter() < deadline:
+        pass
+
+
+def typical_seconds(call, budget):
+    """The median of warm calls that fill `budget` seconds, or the quicker of two slow ones."""
+    first, second = seconds_of(call), seconds_of(call)
+    if second > _SLOW:
+        return min(first, second)
+    for _ in range(min(int(budget / 4 / second), 200)):
+        call()
+    rounds = min(max(int(budget / second), 2), 5000)
+    return statistics.median([second, *(seconds_of(call) for _ in range(rounds))])
+
+
+def measure(call, budget, with_memory):
+    _settle_threads()
+    seconds = typical_seconds(call, budget)
+    timing = Timing(seconds, peak_growth_mb(call) if with_memory and _GLIBC else None)
+    if _GLIBC:
+        ctypes.CDLL(None).malloc_trim(0)
+    return timing
+
+
+def _warm(set_up, threads, *settings):
+    torch.set_num_threads(threads)
+    return measure(set_up(), *settings)
+
+
+def _cold(set_up, threads, packages):
+    torch.set_num_threads(threads)
+    for name in packages:
+        importlib.import_module(name)
+    _settle_threads()
+    return seconds_of(lambda: set_up()())
+
+
+def _process():
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["torch", "scipy.fft"])
+    return ProcessPoolExecutor(1, context, keep_freed_memory)
+
+
+def first_call(set_up, packages):
+    """Setting up and calling once, after the imports: the best of three fresh processes."""
+
+    def once():
+        with _process() as process:
+            return process.submit(_cold, set_up, torch.get_num_threads(), packages).result()
+
+    return Timing(min(once() for _ in range(3)))
+
+
+class Lanes:
+    """A process for each rival, since they change thread pools and so each other's times."""
+
+    def __init__(self):
+        self._processes = {}
+
+    def measure(self, name, set_up, *settings):
+        if name not in self._processes:
+            self._processes[name] = _process()
+        work = self._processes[name].submit(_warm, set_up, torch.get_num_threads(), *settings)
+        return work.result()
+
+    def close(self):
+        for process in self._processes.values():
+            process.shutdown()
