@@ -1,44 +1,38 @@
 """Fast signal operators for PyTorch, and pipeline-diagnosis models built on them."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from pipeops import compat, models, nn, signals
-from pipeops.ops import (
-    Decomposition,
-    backends,
-    choose_n_modes,
-    cwt,
-    deform_sample1d,
-    icwt,
-    instruction_set,
-    instruction_sets,
-    scalogram,
-    selective_scan,
-    use_backend,
-    use_instruction_set,
-    vmd,
-)
-
 if TYPE_CHECKING:
-    from pipeops.workflow import (
-        Model,
-        Stream,
-        compare,
-        demo,
-        echoes,
-        evaluate,
-        hits,
-        info,
-        iter_predictions,
-        load,
-        merge_events,
-        plot_scalogram,
-        plot_vmd,
-        predict,
-        simulate,
-        train,
+    from pipeops.data.simulators import simulate
+    from pipeops.ops import (
+        Decomposition,
+        backends,
+        choose_n_modes,
+        cwt,
+        deform_sample1d,
+        icwt,
+        instruction_set,
+        instruction_sets,
+        scalogram,
+        selective_scan,
+        use_backend,
+        use_instruction_set,
+        vmd,
     )
+    from pipeops.workflow.comparison import compare
+    from pipeops.workflow.demonstration import demo
+    from pipeops.workflow.evaluation import evaluate
+    from pipeops.workflow.inspection import info
+    from pipeops.workflow.measurements import echoes, hits
+    from pipeops.workflow.model import Model, load
+    from pipeops.workflow.pictures.modes import plot_vmd
+    from pipeops.workflow.pictures.scalogram import plot_scalogram
+    from pipeops.workflow.prediction import iter_predictions, predict
+    from pipeops.workflow.results import merge_events
+    from pipeops.workflow.streaming import Stream
+    from pipeops.workflow.training import train
 
 __all__ = [
     "Decomposition",
@@ -76,15 +70,52 @@ __all__ = [
     "vmd",
 ]
 
+# Each name loads on first use, so that it costs only the libraries that it needs.
+_PACKAGES = ("compat", "models", "nn", "signals")
+_HOMES = {
+    "Model": "workflow.model",
+    "Stream": "workflow.streaming",
+    "compare": "workflow.comparison",
+    "demo": "workflow.demonstration",
+    "echoes": "workflow.measurements",
+    "evaluate": "workflow.evaluation",
+    "hits": "workflow.measurements",
+    "info": "workflow.inspection",
+    "iter_predictions": "workflow.prediction",
+    "load": "workflow.model",
+    "merge_events": "workflow.results",
+    "plot_scalogram": "workflow.pictures.scalogram",
+    "plot_vmd": "workflow.pictures.modes",
+    "predict": "workflow.prediction",
+    "simulate": "data.simulators",
+    "train": "workflow.training",
+}
+
 
 def __getattr__(name: str) -> Any:
-    # The workflow loads on first use, so that the operators cost only torch and NumPy.
     if name == "__version__":
         return import_module("importlib.metadata").version("pipeops")
+    if name in _PACKAGES:
+        return import_module(f"pipeops.{name}")
     if name in __all__:
-        return getattr(import_module("pipeops.workflow"), name)
+        globals()[name] = getattr(import_module(f"pipeops.{_HOMES.get(name, 'ops')}"), name)
+        return globals()[name]
     raise AttributeError(f"module 'pipeops' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
     return __all__
+
+
+def _is_the_command() -> bool:
+    """Whether this is ``pipeops ...``, or ``python -m pipeops ...``, which comes here first."""
+    is_module = sys.argv[:1] == ["-m"] and sys.orig_argv[-len(sys.argv)] == __name__
+    return is_module or ("pipeops_cli" in sys.modules and "torch" not in sys.modules)
+
+
+# A program may rely on torch.ops.pipeops, as an exported one does. A command may need no torch.
+if not _is_the_command():
+    from pipeops import compat, models, nn, ops, signals
+
+    # The compiler traces a plain attribute, but not an import.
+    globals().update({name: getattr(ops, name) for name in ops.__all__})

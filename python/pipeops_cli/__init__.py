@@ -3,13 +3,28 @@
 It stands outside the ``pipeops`` package so that ``--help`` need not wait for torch.
 """
 
+import atexit
+import gc
 import logging
 import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from pipeops_cli.arguments import parser
 from pipeops_cli.printing import print_error
+
+
+def run() -> NoReturn:
+    """:func:`main` as a whole process, which need not spend time on memory that it will leave."""
+    # Imports make a million objects and free few; the collector would pass over them many times.
+    gc.set_threshold(50_000)
+    status: list[int] = []
+    # First in, so last out: it follows the libraries' handlers, and skips only the teardown.
+    atexit.register(lambda: status and os._exit(*status))
+    status.append(main())
+    sys.stdout.flush()
+    sys.exit(*status)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

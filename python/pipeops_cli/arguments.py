@@ -4,7 +4,6 @@ import argparse
 import json
 import re
 from collections import defaultdict
-from importlib.metadata import version
 from typing import Any, NoReturn
 
 _DATA = "a folder with a subfolder per class, a manifest CSV with path,label, or labelled logs"
@@ -18,6 +17,16 @@ class _Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}; see {self.prog} --help\n")
+
+
+class _Version(argparse.Action):
+    """Looks the version up only when it is asked for, which takes as long as the rest of --help."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> NoReturn:
+        from importlib.metadata import version
+
+        print("pipeops", version("pipeops"))
+        parser.exit()
 
 
 def _setting(text: str) -> tuple[str, Any]:
@@ -86,7 +95,7 @@ def _shared() -> dict[str, _Parser]:
 
 def parser() -> argparse.ArgumentParser:
     top = _Parser(prog="pipeops", description="Finds leaks and faults in pipeline recordings.")
-    top.add_argument("--version", action="version", version=f"pipeops {version('pipeops')}")
+    top.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
     shared = _shared()
 

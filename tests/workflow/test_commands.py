@@ -111,7 +111,7 @@ def test_compare(run, data):
 
 
 def test_even_a_fault_of_ours_is_one_line(run, monkeypatch):
-    monkeypatch.setattr("pipeops.workflow.info", lambda: {}["key"])
+    monkeypatch.setattr("pipeops.info", lambda: {}["key"])
     assert run("info", status=1).err.startswith("pipeops: unexpected KeyError: 'key'")
 
 

@@ -3,7 +3,8 @@ import pytest
 
 import pipeops
 from pipeops.data.recordings import InMemory
-from pipeops.workflow.pictures import plot_events, power
+from pipeops.workflow.pictures import power
+from pipeops.workflow.pictures.events import plot_events
 from pipeops.workflow.pictures.excerpt import Excerpt
 from support.recordings import RATE, tone, write
 

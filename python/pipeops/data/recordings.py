@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -10,14 +11,13 @@ from types import MappingProxyType
 from typing import Any, TypeAlias
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
 
+from pipeops import _scalars
 from pipeops.data import limits
 from pipeops.data.annotations import Clock, RowLabels
 from pipeops.data.names import folded, listed
 from pipeops.data.resampling import CellMeans, Polyphase
-from pipeops.ops import _checks
 from pipeops.signals.gaps import LONGEST_GAP, fill_gaps
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -140,14 +140,15 @@ class InMemory(Recording):
         if array.ndim not in (1, 2) or 0 in array.shape[:-1]:
             raise ValueError(f"{name} has shape {array.shape}; pass (time,) or (channels, time)")
         self._samples = np.atleast_2d(array)
-        super().__init__(name, _checks.positive("sample_rate", sample_rate), *self._samples.shape)
+        super().__init__(name, _scalars.positive("sample_rate", sample_rate), *self._samples.shape)
 
     def read(self, start: int, stop: int) -> Samples:
         return self._samples[:, start:stop].astype(np.float32)
 
 
 def real_array(name: str, values: Any) -> NDArray[Any]:
-    if isinstance(values, torch.Tensor):
+    # There can be no tensor unless torch is loaded.
+    if (torch := sys.modules.get("torch")) and isinstance(values, torch.Tensor):
         values = values.detach().cpu()
         values = values.float() if values.dtype == torch.bfloat16 else values
     array = np.asarray(values)

@@ -3,15 +3,18 @@
 import inspect
 from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pipeops.models.base import Cleaner, Described, Network, PipelineModel, Samples
-from pipeops.models.cnn_gru import CnnGru
+from pipeops import _scalars
+from pipeops.models.described import Described, Samples
 from pipeops.models.recipes import PlainRecipe, Recipe
-from pipeops.ops import _checks
+
+if TYPE_CHECKING:
+    from pipeops.models.base import Cleaner, Network
+    from pipeops.models.cnn_gru import CnnGru
 
 __all__ = [
     "Cleaner",
@@ -30,7 +33,7 @@ __all__ = [
     "trusted_types",
 ]
 
-# Imported on first use, so that the operators do not cost scikit-learn's import.
+# Imported on first use, so that a network costs no scikit-learn, and a forest no torch.
 _MODELS = {
     "cnn-gru": ("cnn_gru", "CnnGru"),
     "sg-lvit": ("sg_lvit", "SgLvit"),
@@ -42,24 +45,30 @@ _MODELS = {
 }
 
 
+def __getattr__(name: str) -> Any:
+    if home := {"Cleaner": "base", "Network": "base", "CnnGru": "cnn_gru"}.get(name):
+        return getattr(import_module(f"{__name__}.{home}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
 def names() -> list[str]:
     return list(_MODELS)
 
 
 def _model(name: str) -> type[Described]:
-    _checks.choice("model", name, _MODELS)
+    _scalars.choice("model", name, _MODELS)
     module, attribute = _MODELS[name]
     return getattr(import_module(f"{__name__}.{module}"), attribute)
 
 
 def _builder(name: str) -> Callable[..., Any]:
     model = _model(name)
-    return model.build if issubclass(model, PipelineModel) else model
+    return getattr(model, "build", model)
 
 
 def is_network(name: str) -> bool:
     """Whether a model is a torch network. The others are scikit-learn pipelines."""
-    return issubclass(_model(name), Network)
+    return not hasattr(_model(name), "build")
 
 
 def options(name: str) -> dict[str, Any]:
@@ -81,7 +90,7 @@ def demo_settings(name: str) -> dict[str, Any]:
 def recipe(name: str, which: str = "default") -> Any:
     """``"default"`` or ``"paper"``: a network's ``Recipe``, or a pipeline's ``PlainRecipe``."""
     recipes = _model(name).recipes
-    _checks.choice("recipe", which, recipes)
+    _scalars.choice("recipe", which, recipes)
     return recipes[which]
 
 
@@ -101,7 +110,7 @@ def create(
     """
     known = options(name)
     for key in settings:
-        _checks.choice(f"an option of {name}", key, known)
+        _scalars.choice(f"an option of {name}", key, known)
     build = _builder(name)
     if "channel_names" in inspect.signature(build).parameters:
         settings["channel_names"] = channel_names

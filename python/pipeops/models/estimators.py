@@ -16,8 +16,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from pipeops.models.base import require_samples
-from pipeops.ops import _checks
+from pipeops import _scalars
+from pipeops.models.described import require_samples
 
 TRUSTED_TYPES = (
     "pipeops.models.estimators.ExtremeLearningMachine",
@@ -62,7 +62,7 @@ class WindowStep(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def check(self, n_times: int) -> None:
         """Refuses bad settings, and windows that are too short for them."""
-        rate = _checks.positive("sample_rate", self.sample_rate)
+        rate = _scalars.positive("sample_rate", self.sample_rate)
         require_samples(n_times, self.least_samples(), rate)
 
     def least_samples(self) -> int:
@@ -126,13 +126,13 @@ def require_windows(classifier: Any, targets: NDArray[Any]) -> None:
 
 def classifier_steps(name: str, n_trees: int) -> list[tuple[str, Any]]:
     """A pipeline's last steps."""
-    _checks.integer("n_trees", n_trees, most=10_000)
+    _scalars.integer("n_trees", n_trees, most=10_000)
     classifiers = {
         "forest": RandomForestClassifier(n_trees, class_weight="balanced", random_state=0),
         "svm": CalibratedClassifierCV(SVC(C=10, class_weight="balanced"), cv=3, ensemble=False),
         "knn": KNeighborsClassifier(5, algorithm="brute"),
         "elm": ExtremeLearningMachine(random_state=0),
     }
-    _checks.choice("classifier", name, classifiers)
+    _scalars.choice("classifier", name, classifiers)
     # The forest needs it too: it cannot split values that are less than 1e-7 apart.
     return [("standardise", StandardScaler()), ("classifier", classifiers[name])]

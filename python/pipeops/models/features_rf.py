@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 from scipy import fft
 from sklearn.pipeline import Pipeline
 
-from pipeops.models.base import PipelineModel
+from pipeops import _scalars
+from pipeops.models.described import PipelineModel
 from pipeops.models.estimators import WindowStep, classifier_steps
 from pipeops.models.recipes import PlainRecipe
-from pipeops.ops import _checks
 from pipeops.signals import decibels
 
 Values = NDArray[np.float64]
@@ -86,8 +86,8 @@ class SignalFeatures(WindowStep):
         self.sample_rate, self.domain, self.n_bands = sample_rate, domain, n_bands
 
     def least_samples(self) -> int:
-        _checks.choice("domain", self.domain, ("time", "frequency", "both"))
-        _checks.integer("n_bands", self.n_bands, least=0, most=4096)
+        _scalars.choice("domain", self.domain, ("time", "frequency", "both"))
+        _scalars.integer("n_bands", self.n_bands, least=0, most=4096)
         return 2 * _DOMINANT
 
     def apply(self, windows: NDArray[Any]) -> Values:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from pipeops.ops import _checks
+from pipeops import _scalars
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,10 +20,10 @@ class PlainRecipe:
     options: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        _checks.between("overlap", self.overlap, 0, 0.99)
-        _checks.between("colour", self.colour, 0, 40)
-        _checks.between("noisy_share", self.noisy_share, 0, 1)
-        _checks.interval("noise_snr", self.noise_snr, -100, 200)
+        _scalars.between("overlap", self.overlap, 0, 0.99)
+        _scalars.between("colour", self.colour, 0, 40)
+        _scalars.between("noisy_share", self.noisy_share, 0, 1)
+        _scalars.interval("noise_snr", self.noise_snr, -100, 200)
 
     def settings(self) -> dict[str, Any]:
         """The training settings alone."""
@@ -59,10 +59,10 @@ class Recipe(PlainRecipe):
     def __post_init__(self) -> None:
         super().__post_init__()
         for name, least in (("epochs", 1), ("patience", 1), ("batch_size", 2), ("restart", 0)):
-            _checks.integer(name, getattr(self, name), least)
-        _checks.positive("learning_rate", self.learning_rate)
+            _scalars.integer(name, getattr(self, name), least)
+        _scalars.positive("learning_rate", self.learning_rate)
         for name in ("final_learning_rate", "weight_decay", "consistency"):
-            _checks.between(name, getattr(self, name), 0, 1e6)
+            _scalars.between(name, getattr(self, name), 0, 1e6)
         for name, most in (
             ("warmup", 0.9),
             ("stretch", 0.3),
@@ -70,9 +70,9 @@ class Recipe(PlainRecipe):
             ("averaging", 0.9999),
             ("label_smoothing", 0.9),
         ):
-            _checks.between(name, getattr(self, name), 0, most)
+            _scalars.between(name, getattr(self, name), 0, most)
         for name in ("jitter", "class_weights"):
-            _checks.flag(name, getattr(self, name))
+            _scalars.flag(name, getattr(self, name))
 
     def rate_at(self, progress: float) -> float:
         """The learning rate for ``progress`` from 0 to 1: a linear warm-up, then half a cosine.

@@ -1,15 +1,20 @@
-"""Argument checks. Each message gives the value, the rule and the remedy."""
+"""The operators' argument checks. Each message gives the value, the rule and the remedy."""
 
-import math
-import numbers
-import operator
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+
+from pipeops._scalars import between as between
+from pipeops._scalars import choice as choice
+from pipeops._scalars import flag as flag
+from pipeops._scalars import integer as integer
+from pipeops._scalars import interval as interval
+from pipeops._scalars import number as number
+from pipeops._scalars import positive as positive
 
 Frequencies: TypeAlias = Sequence[float] | NDArray[Any] | Tensor
 
@@ -65,42 +70,6 @@ def same_dtype(first_name: str, first: Tensor, **others: Tensor) -> None:
             )
 
 
-def integer(name: str, value: Any, least: int = 1, most: int = 2**48) -> int:
-    """The value as an int within the limits."""
-    if type(value) is not int and not isinstance(value, torch.SymInt):
-        if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-            raise TypeError(f"{name} is {value!r}, but must be an integer; pass an int")
-        value = operator.index(value)
-    if value < least:
-        raise ValueError(f"{name} is {value}, but must be at least {least}; pass a larger one")
-    if value > most:
-        raise ValueError(f"{name} is {value}, but must be at most {most}; pass a smaller one")
-    return value
-
-
-def number(name: str, value: Any) -> float:
-    """The value as a float."""
-    if type(value) not in (float, int) and (
-        isinstance(value, bool) or not isinstance(value, numbers.Real)
-    ):
-        raise TypeError(f"{name} is {value!r}, but must be a real number; pass a float")
-    return float(value)
-
-
-def positive(name: str, value: Any) -> float:
-    """The value as a finite float above zero."""
-    value = number(name, value)
-    if not 0 < value < math.inf:
-        raise ValueError(f"{name} is {value}, but must be finite and above 0; pass a positive one")
-    return value
-
-
-def choice(name: str, value: object, choices: Collection[str]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        listed = ", ".join(map(repr, choices))
-        raise ValueError(f"{name} is {value!r}, which is not known; pass one of {listed}")
-
-
 def gradient(grad: Tensor, shape: tuple[int, ...], dtype: torch.dtype, like: Tensor) -> None:
     same_device("the input", like, grad=grad)
     if grad.shape != shape or grad.dtype != dtype:
@@ -108,30 +77,6 @@ def gradient(grad: Tensor, shape: tuple[int, ...], dtype: torch.dtype, like: Ten
             f"grad is {grad.dtype} of shape {tuple(grad.shape)}, but the result was {dtype} of "
             f"shape {tuple(shape)}; pass the result's gradient"
         )
-
-
-def between(name: str, value: Any, least: float, most: float) -> float:
-    """The value as a float within the limits."""
-    value = number(name, value)
-    if not least <= value <= most:
-        raise ValueError(
-            f"{name} is {value:g}, but must be from {least:g} to {most:g}; pass one in that range"
-        )
-    return value
-
-
-def interval(name: str, value: Any, least: float, most: float) -> tuple[float, float]:
-    """The value as a (low, high) pair within the limits."""
-    if not isinstance(value, (tuple, list)) or len(value) != 2:
-        raise TypeError(f"{name} is {value!r}, but must be two numbers; pass [low, high]")
-    low = between(f"{name}'s low end", value[0], least, most)
-    return low, between(f"{name}'s high end", value[1], low, most)
-
-
-def flag(name: str, value: object) -> bool:
-    if not isinstance(value, bool):
-        raise TypeError(f"{name} is {value!r}, but is a switch; pass true or false")
-    return value
 
 
 def frequencies(name: str, frequencies: Frequencies) -> list[float]:

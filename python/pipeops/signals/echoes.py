@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pipeops.ops import _checks
+from pipeops import _scalars
 from pipeops.signals._arrays import Signal, one_signal
 
 _OVER_THE_NOISE = 6  # times the envelope's median, which noise passes once in 10^10 samples
@@ -43,10 +43,10 @@ def find_echoes(
     """
     from scipy.signal import find_peaks
 
-    rate = _checks.positive("sample_rate", sample_rate)
-    speed = _checks.positive("speed", speed)
-    threshold = _checks.between("threshold", threshold, 0, 1)
-    farthest = np.inf if max_distance is None else _checks.positive("max_distance", max_distance)
+    rate = _scalars.positive("sample_rate", sample_rate)
+    speed = _scalars.positive("speed", speed)
+    threshold = _scalars.between("threshold", threshold, 0, 1)
+    farthest = np.inf if max_distance is None else _scalars.positive("max_distance", max_distance)
     envelope = _envelope(one_signal("response", response))
     noise = _running_median(envelope, _NOISE_SECONDS * rate)
     peaks = find_peaks(envelope, height=_OVER_THE_NOISE * noise)[0]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pipeops.ops import _checks
+from pipeops import _scalars
 from pipeops.signals._arrays import Signal, one_signal
 
 _MICROVOLT = 1e-6
@@ -27,7 +27,7 @@ def decibels(voltage: ArrayLike, reference: float = _MICROVOLT) -> Signal:
     """``20 log10(|voltage| / reference)``."""
     with np.errstate(divide="ignore"):
         return 20 * np.log10(
-            np.abs(np.asarray(voltage, float)) / _checks.positive("reference", reference)
+            np.abs(np.asarray(voltage, float)) / _scalars.positive("reference", reference)
         )
 
 
@@ -52,13 +52,13 @@ def detect_hits(
             noise has no hits. At 16 dB, one Gaussian sample in 3.5 billion passes it.
     """
     x = one_signal("x", x)
-    rate = _checks.positive("sample_rate", sample_rate)
-    threshold = _checks.between("threshold", threshold, 1e-9, 1)
-    quiet = _checks.between("hold", hold, 0, 1e9) * rate
-    margin = 10 ** (_checks.between("min_snr", min_snr, -200, 200) / 20)
+    rate = _scalars.positive("sample_rate", sample_rate)
+    threshold = _scalars.between("threshold", threshold, 1e-9, 1)
+    quiet = _scalars.between("hold", hold, 0, 1e9) * rate
+    margin = 10 ** (_scalars.between("min_snr", min_snr, -200, 200) / 20)
     x = x - np.median(x)
     size = np.abs(x)
-    peak = size.max() if peak is None else _checks.positive("peak", peak)
+    peak = size.max() if peak is None else _scalars.positive("peak", peak)
     level = max(threshold * peak, margin * _background(size))
     over = np.flatnonzero((size >= level) & (size > 0))
     if not len(over):
@@ -99,7 +99,7 @@ def _background(size: Signal) -> float:
 def attenuation(amplitudes: ArrayLike, reference: float | None = None) -> Signal:
     """How many dB each amplitude lies under ``reference``, which is the first by default."""
     values = one_signal("amplitudes", amplitudes)
-    _checks.positive("the smallest amplitude", values.min())
+    _scalars.positive("the smallest amplitude", values.min())
     return 0 - decibels(values, values[0] if reference is None else reference)
 
 
@@ -112,7 +112,7 @@ def surveillance_distance(
     answer is interpolated at the first crossing, and never extrapolated.
     """
     where, loss = one_signal("distances", distances), attenuation(amplitudes)
-    limit = _checks.positive("limit", limit)
+    limit = _scalars.positive("limit", limit)
     if len(where) != len(loss):
         raise ValueError(
             f"there are {len(where)} distances and {len(loss)} amplitudes; pass one for each"

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pipeops.ops import _checks
+from pipeops import _scalars
 from pipeops.signals._arrays import Signal, one_signal
 
 _MOST_SAMPLES = 2**27
@@ -18,9 +18,9 @@ def sweep(
     from scipy.signal import chirp
     from scipy.signal.windows import tukey
 
-    rate = _checks.positive("sample_rate", sample_rate)
-    low, high = _checks.interval("the sweep", (low, high), 0, rate / 2)
-    length = round(_checks.between("seconds", seconds, 8 / rate, _MOST_SAMPLES / rate) * rate)
+    rate = _scalars.positive("sample_rate", sample_rate)
+    low, high = _scalars.interval("the sweep", (low, high), 0, rate / 2)
+    length = round(_scalars.between("seconds", seconds, 8 / rate, _MOST_SAMPLES / rate) * rate)
     return chirp(np.arange(length) / rate, low, seconds, high, phi=-90) * tukey(length, 2 * _FADE)
 
 
@@ -49,12 +49,12 @@ def impulse_response(recording: ArrayLike, sweep: ArrayLike, *, lead: int = 0) -
     # Outside the sweep's band, plain division would amplify noise without bound.
     inverse = spectrum.conj() / (power + _OUT_OF_BAND * np.average(power, weights=power))
     response = fft.irfft(fft.rfft(heard - heard.mean(-1, keepdims=True), size) * inverse, size)
-    return np.roll(response, _checks.integer("lead", lead, 0, len(played)), -1)[..., :length]
+    return np.roll(response, _scalars.integer("lead", lead, 0, len(played)), -1)[..., :length]
 
 
 def onset(x: ArrayLike, threshold: float = 0.2) -> NDArray[np.intp]:
     """For ``(..., channels, T)``, the first sample that reaches a share of the peak."""
     values = np.asarray(x, float)
     size = np.abs(values - values.mean(-1, keepdims=True)).max(-2)
-    share = _checks.between("threshold", threshold, 0, 1)
+    share = _scalars.between("threshold", threshold, 0, 1)
     return np.argmax(size >= share * size.max(-1, keepdims=True), -1)

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pipeops import _scalars
 from pipeops import models as catalogue
 from pipeops.data.readers import Reading
 from pipeops.data.segments import Data, Segment
 from pipeops.data.splits import folds as draw_folds
 from pipeops.data.windows import Windows
-from pipeops.ops import _checks
 from pipeops.workflow import scores as scoring
 from pipeops.workflow.dataset import Dataset, open_dataset
 from pipeops.workflow.evaluation import probabilities_of
@@ -58,11 +58,11 @@ def compare(
     ``folds`` if a class has fewer groups. docs/scores.md describes the result.
     """
     names = list(dict.fromkeys([*([models] if isinstance(models, str) else models), BASELINE]))
-    _checks.integer("folds", folds, least=2, most=100)
+    _scalars.integer("folds", folds, least=2, most=100)
     reading = Reading.taken_from(settings)
     known = {name: settings_of(name, recipe) for name in names}
     for key in settings:
-        _checks.choice("a setting", key, sorted({"epochs"}.union(*known.values())))
+        _scalars.choice("a setting", key, sorted({"epochs"}.union(*known.values())))
     plans = []
     for name in names:
         own = {key: value for key, value in settings.items() if key in known[name]}

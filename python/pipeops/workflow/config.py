@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from pipeops import models
+from pipeops import _scalars, models
 from pipeops.data.readers import Reading
-from pipeops.ops import _checks
 
 FORMAT_VERSION = 2
 
@@ -40,7 +39,7 @@ class Config:
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> "Config":
         """Reads any released format."""
-        version = _checks.integer("format_version", fields.pop("format_version"))
+        version = _scalars.integer("format_version", fields.pop("format_version"))
         if version > FORMAT_VERSION:
             raise NewerFormat(version)
         del fields["window"]
@@ -49,9 +48,9 @@ class Config:
         return config
 
     def _check(self) -> None:
-        _checks.integer("hop", self.hop, most=self.n_times)
-        _checks.integer("flat_part", self.flat_part or 1, most=self.n_times)
-        _checks.positive("sample_rate", self.sample_rate)
+        _scalars.integer("hop", self.hop, most=self.n_times)
+        _scalars.integer("flat_part", self.flat_part or 1, most=self.n_times)
+        _scalars.positive("sample_rate", self.sample_rate)
         if np.shape(np.array(self.level_range, float)) != (self.n_channels, 2):
             raise ValueError("level_range needs a low and a high value for each channel")
         for name in ("channel_names", "steady_channels"):

@@ -9,6 +9,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from pipeops import _scalars
 from pipeops.data import limits
 from pipeops.data.framing import Framing
 from pipeops.data.giveaways import refuse_giveaways
@@ -16,7 +17,6 @@ from pipeops.data.groups import grouped_by_name, join_copies, linked
 from pipeops.data.readers import Reading
 from pipeops.data.segments import Data, Segment, marked, read_segments
 from pipeops.data.windows import check_count
-from pipeops.ops import _checks
 
 MOST_CLASSES = 1000
 MOST_WINDOW_VALUES = 1 << 26
@@ -48,7 +48,7 @@ def open_dataset(
     if window is None:
         by_row = first.recording.is_row or not isinstance(data, (str, os.PathLike))
         window = first.end - first.start if by_row else usual_window
-    framing = _framing(segments, _checks.positive("window", window))
+    framing = _framing(segments, _scalars.positive("window", window))
     check_count(segments, framing)
     # A recording that gives no window must not use up a place in the split.
     fitting = marked(list(filter(framing.fits, framing.matched(segments))), framing.seconds)

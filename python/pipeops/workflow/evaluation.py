@@ -2,21 +2,20 @@
 
 import logging
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
 
-from pipeops.data.augmentation import add_noise
+from pipeops import _scalars
 from pipeops.data.folders import check_writable
 from pipeops.data.framing import log_changes
 from pipeops.data.groups import grouped_by_name, join_copies
-from pipeops.data.recordings import PathLike
+from pipeops.data.recordings import PathLike, Samples
 from pipeops.data.segments import Data, marked, read_segments
 from pipeops.data.windows import Windows
-from pipeops.ops import _checks
 from pipeops.workflow import scores as scoring
 from pipeops.workflow.findings import gather_findings
 from pipeops.workflow.model import Model, as_model
@@ -54,8 +53,8 @@ def evaluate(
         ``accuracy`` and ``macro_f1`` over windows, with the other keys in docs/scores.md.
     """
     model = as_model(model)
-    snr = None if snr is None else _checks.between("snr", snr, -100, 200)
-    _checks.integer("seed", seed, least=0)
+    snr = None if snr is None else _scalars.between("snr", snr, -100, 200)
+    _scalars.integer("seed", seed, least=0)
     check_report(report)
     are_files = isinstance(data, (str, os.PathLike))
     options = model.reading(reading) if are_files else model.array_reading(reading)
@@ -115,20 +114,19 @@ def check_report(report: PathLike | None) -> None:
     """Refuses now what could not be written at the end."""
     if report is not None:
         path = Path(report)
-        _checks.choice("the report's ending", path.suffix.lower(), (".html", ".htm"))
+        _scalars.choice("the report's ending", path.suffix.lower(), (".html", ".htm"))
         check_writable(path)
 
 
 def probabilities_of(
     model: Model, windows: Windows, snr: float | None = None, seed: int = 0
 ) -> NDArray[np.float64]:
-    noise, found = torch.Generator().manual_seed(seed), []
+    noisy, found = None if snr is None else _with_noise(snr, seed), []
     framing = windows.framing
     for indices, batch in windows.batches(
         framing.batch_size if model.is_network else framing.block_size
     ):
-        if snr is not None:
-            batch = add_noise(torch.from_numpy(batch), snr, noise).numpy()
+        batch = noisy(batch) if noisy else batch
         found.append(model.probabilities(batch, windows.clock_of(indices)))
     probabilities = np.concatenate(found)
     if len(broken := np.flatnonzero(~np.isfinite(probabilities).all(1))):
@@ -137,6 +135,15 @@ def probabilities_of(
             f"{windows.seconds[broken[0]]:g} s; check its units, and mend them with --scale"
         )
     return probabilities
+
+
+def _with_noise(snr: float, seed: int) -> Callable[[Samples], Samples]:
+    import torch
+
+    from pipeops.data.augmentation import add_noise
+
+    generator = torch.Generator().manual_seed(seed)
+    return lambda batch: add_noise(torch.from_numpy(batch), snr, generator).numpy()
 
 
 def _accuracy(probabilities: NDArray[np.float64], truth: NDArray[np.int64]) -> float:

@@ -1,18 +1,13 @@
 """Describes the installation, a recording or a saved model."""
 
-import platform
 from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
-from pipeops import models, ops
 from pipeops.data.readers import Reading, open_recordings
 from pipeops.data.recordings import PathLike
-from pipeops.workflow.model import load
 
 
 def info(path: PathLike | None = None, **reading: Any) -> dict[str, Any]:
@@ -21,18 +16,31 @@ def info(path: PathLike | None = None, **reading: Any) -> dict[str, Any]:
     ``reading`` holds the options of :class:`pipeops.data.readers.Reading`.
     """
     if path is None:
-        return {
-            "pipeops": version("pipeops"),
-            "python": platform.python_version(),
-            "torch": str(torch.__version__),
-            "backends": {name: cause or "available" for name, cause in ops.backends().items()},
-            "instruction_set": ops.instruction_set(),
-            "threads": torch.get_num_threads(),
-            "models": models.names(),
-        }
+        return _installation_info()
     if Path(path).is_dir():
+        from pipeops.workflow.model import load
+
         return load(path).describe()
     return _recording_info(path, Reading.of(reading))
+
+
+def _installation_info() -> dict[str, Any]:
+    import platform
+    from importlib.metadata import version
+
+    import torch
+
+    from pipeops import models, ops
+
+    return {
+        "pipeops": version("pipeops"),
+        "python": platform.python_version(),
+        "torch": str(torch.__version__),
+        "backends": {name: cause or "available" for name, cause in ops.backends().items()},
+        "instruction_set": ops.instruction_set(),
+        "threads": torch.get_num_threads(),
+        "models": models.names(),
+    }
 
 
 def _recording_info(path: PathLike, reading: Reading) -> dict[str, Any]:

@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from pipeops import models
+from pipeops import _scalars, models
 from pipeops.data.augmentation import colour
 from pipeops.data.framing import Framing, log_changes
 from pipeops.data.recordings import Samples
 from pipeops.data.segments import Segment
 from pipeops.data.stillness import flat_part, steady_channels
 from pipeops.data.windows import Windows, check_count
-from pipeops.ops import _checks
 from pipeops.workflow import provenance
 from pipeops.workflow.checkpoints import Checkpoint
 from pipeops.workflow.config import Config
@@ -45,9 +44,9 @@ class Plan:
     progress: bool
 
     def __post_init__(self) -> None:
-        _checks.integer("seed", self.seed, least=0)
-        _checks.choice("device", self.device or "auto", ("auto", "cpu"))
-        _checks.choice("mixed_precision", self.mixed_precision or "no", ("no", "bf16", "fp16"))
+        _scalars.integer("seed", self.seed, least=0)
+        _scalars.choice("device", self.device or "auto", ("auto", "cpu"))
+        _scalars.choice("mixed_precision", self.mixed_precision or "no", ("no", "bf16", "fp16"))
 
 
 def settings_of(model: str, recipe: str) -> list[str]:
@@ -59,7 +58,7 @@ def changed_recipe(model: str, recipe: str, settings: dict[str, Any]) -> Any:
         _log.info("%s is fitted in one pass, so epochs has no effect", model)
         settings = {key: value for key, value in settings.items() if key != "epochs"}
     for key in settings:
-        _checks.choice(f"a setting of {model}", key, settings_of(model, recipe))
+        _scalars.choice(f"a setting of {model}", key, settings_of(model, recipe))
     return models.recipe(model, recipe).changed(settings)
 
 

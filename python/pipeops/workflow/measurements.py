@@ -10,12 +10,11 @@ import numpy as np
 import soundfile
 from numpy.typing import ArrayLike
 
-from pipeops import signals
+from pipeops import _scalars, signals
 from pipeops.data import limits
 from pipeops.data.folders import check_writable
 from pipeops.data.readers import Reading, from_array, open_recording
 from pipeops.data.recordings import PathLike, Recording, Samples
-from pipeops.ops import _checks
 
 # The zero and the background of hits are measured afresh in each block.
 _BLOCK, _BLOCK_VALUES = 1 << 22, 1 << 24
@@ -87,7 +86,7 @@ def echoes(
     """
     settings = _taken(options, "speed", "threshold", "max_distance")
     if out is not None:
-        _checks.choice("the response's ending", Path(out).suffix.lower(), (".wav",))
+        _scalars.choice("the response's ending", Path(out).suffix.lower(), (".wav",))
         check_writable(Path(out))
         if Path(out).exists():
             raise FileExistsError(f"{out} exists; choose a new name for the impulse response")

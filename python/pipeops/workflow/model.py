@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from pipeops import models
@@ -15,6 +14,9 @@ from pipeops.data.recordings import PathLike, Samples
 from pipeops.workflow import storage, weights
 from pipeops.workflow.config import FORMAT_VERSION, Config, NewerFormat
 from pipeops.workflow.provenance import Seen
+
+if TYPE_CHECKING:
+    import torch
 
 Stamps = NDArray[np.int64] | None
 
@@ -33,10 +35,10 @@ class Model:
 
     @property
     def is_network(self) -> bool:
-        return isinstance(self.estimator, models.Network)
+        return models.is_network(self.config.model)
 
     @property
-    def network(self) -> models.Network:
+    def network(self) -> "models.Network":
         if not self.is_network:
             raise AttributeError(f"{self.config.model} is not a network; use .pipeline")
         return self.estimator
@@ -96,7 +98,9 @@ class Model:
             return self.pipeline[:-1].transform(windows).astype(np.float32)
         return self._run(self.network.features, windows, clock).float().numpy()
 
-    def _run(self, function: Any, windows: Samples, clock: Stamps) -> torch.Tensor:
+    def _run(self, function: Any, windows: Samples, clock: Stamps) -> "torch.Tensor":
+        import torch
+
         device, size = next(self.network.parameters()).device, self.framing.batch_size
         self.network.eval()
         with torch.inference_mode():
@@ -120,7 +124,7 @@ class Model:
         """What it takes and gives."""
         config = self.config
         size = (
-            {"parameters": sum(map(torch.numel, self.network.parameters()))}
+            {"parameters": sum(each.numel() for each in self.network.parameters())}
             if self.is_network
             else {}
         )
@@ -140,8 +144,8 @@ class Model:
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Writes the folder whole or not at all. ``overwrite`` replaces only a saved model."""
         storage.check_target(folder, overwrite)
-        name = storage.NETWORK if self.is_network else storage.PIPELINE
-        storage.write(Path(folder), self.config.fields(), name, weights.to_bytes(self.estimator))
+        name, content = weights.to_file(self.config, self.estimator)
+        storage.write(Path(folder), self.config.fields(), name, content)
 
     def __repr__(self) -> str:
         rate = self.config.sample_rate
@@ -150,7 +154,7 @@ class Model:
         )
 
 
-def load(folder: PathLike, *, device: str | torch.device = "cpu") -> Model:
+def load(folder: PathLike, *, device: "str | torch.device" = "cpu") -> Model:
     """Opens a saved model. Every weight must match, and nothing is unpickled."""
     folder = Path(folder)
     fields = storage.read_config(folder)

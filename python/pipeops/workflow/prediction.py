@@ -15,8 +15,9 @@ from pipeops.data.framing import Block, Framing, log_changes
 from pipeops.data.readers import Reading, from_array, open_recordings
 from pipeops.data.recordings import PathLike, Recording, real_array
 from pipeops.data.segments import array_recordings
-from pipeops.workflow import pictures
 from pipeops.workflow.model import Model, as_model
+from pipeops.workflow.pictures.events import plot_events
+from pipeops.workflow.pictures.excerpt import check_target
 from pipeops.workflow.results import Merger, Prediction
 
 Source: TypeAlias = PathLike | Iterable[PathLike] | ArrayLike
@@ -50,7 +51,7 @@ def iter_predictions(
     """:func:`predict`, a window at a time, in memory that does not grow with the recording."""
     model = as_model(model)
     if plot is not None:
-        pictures.check_target(plot)
+        check_target(plot)
     source = list(source) if isinstance(source, Iterator) else source
     paths = source if isinstance(source, (list, tuple)) else [source]
     files = [path for path in paths if isinstance(path, (str, os.PathLike))]
@@ -72,7 +73,7 @@ def iter_predictions(
         events += merger.push(result)
         yield result
     shown = model.framing.conformed(recording)
-    pictures.plot_events(shown, events + merger.close(), plot, labels=model.labels)
+    plot_events(shown, events + merger.close(), plot, labels=model.labels)
 
 
 def _file_recordings(path: PathLike, reading: Reading) -> list[Recording]:

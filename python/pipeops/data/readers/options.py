@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from pipeops import _scalars
 from pipeops.data.recordings import PathLike, Recording
-from pipeops.ops import _checks
 
 
 @dataclass(frozen=True)
@@ -57,15 +57,15 @@ class Reading:
     def __post_init__(self) -> None:
         for name in ("sample_rate", "end", "usual_rate", "misstated_rate"):
             if getattr(self, name) is not None:
-                object.__setattr__(self, name, _checks.positive(name, getattr(self, name)))
+                object.__setattr__(self, name, _scalars.positive(name, getattr(self, name)))
         if self.start is not None:
-            _checks.between("start", self.start, 0, math.inf)
+            _scalars.between("start", self.start, 0, math.inf)
             if self.end is not None and self.start >= self.end:
                 raise ValueError(
                     f"start is {self.start:g} s and end is {self.end:g} s; pass an earlier start"
                 )
         if self.date_order is not None:
-            _checks.choice("date_order", self.date_order, ("dmy", "mdy"))
+            _scalars.choice("date_order", self.date_order, ("dmy", "mdy"))
         if self.channels is not None and not (self.selectors and all(self.selectors)):
             raise ValueError(
                 f"channels is {self.channels!r}, which has an empty entry; "
@@ -78,7 +78,7 @@ class Reading:
     def of(cls, options: Mapping[str, Any]) -> "Reading":
         """From a user's keywords, each of which must be an option."""
         for name in options:
-            _checks.choice("an option", name, cls.OPTIONS)
+            _scalars.choice("an option", name, cls.OPTIONS)
         return cls(**options)
 
     @classmethod

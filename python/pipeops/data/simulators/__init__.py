@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
+from pipeops import _scalars
 from pipeops.data.folders import new_folder
 from pipeops.data.recordings import PathLike
-from pipeops.ops import _checks
 
 _SIMULATORS = {
     "cnn-gru": "pipe_acoustics",
@@ -38,7 +38,7 @@ def simulate(
     They are WAV files, or CSV logs for ``tlpn`` and ``tlcn``. ``recordings`` is the number for each
     class. What is left out follows the model's paper; its page in the docs gives the values.
     """
-    _checks.choice("name", name, _SIMULATORS)
+    _scalars.choice("name", name, _SIMULATORS)
     simulator = import_module(f"{__name__}.{_SIMULATORS[name]}")
     given = {
         "recordings": recordings,
@@ -47,22 +47,22 @@ def simulate(
         "n_channels": n_channels,
     }
     sizes = simulator.DEFAULTS | {key: value for key, value in given.items() if value is not None}
-    count = _checks.integer("recordings", sizes["recordings"], most=10_000)
-    channels = _checks.integer("n_channels", sizes["n_channels"], most=64)
-    rate = _checks.between("sample_rate", sizes["sample_rate"], *simulator.RATES)
+    count = _scalars.integer("recordings", sizes["recordings"], most=10_000)
+    channels = _scalars.integer("n_channels", sizes["n_channels"], most=64)
+    rate = _scalars.between("sample_rate", sizes["sample_rate"], *simulator.RATES)
     is_log = hasattr(simulator, "write")
     if is_log and channels != simulator.DEFAULTS["n_channels"]:
         raise ValueError(
             f"n_channels is {channels}, but these logs have fixed columns; leave it out"
         )
     if not is_log:
-        rate = _checks.integer("sample_rate", int(rate) if rate.is_integer() else rate)
-    samples = round(_checks.between("seconds", sizes["seconds"], *simulator.SECONDS) * rate)
-    _checks.integer("the values in a recording", samples * channels, most=_MOST_IN_A_FILE)
-    _checks.integer(
+        rate = _scalars.integer("sample_rate", int(rate) if rate.is_integer() else rate)
+    samples = round(_scalars.between("seconds", sizes["seconds"], *simulator.SECONDS) * rate)
+    _scalars.integer("the values in a recording", samples * channels, most=_MOST_IN_A_FILE)
+    _scalars.integer(
         "the values in all", samples * channels * count * len(simulator.STATES), most=_MOST_IN_ALL
     )
-    _checks.integer("seed", seed, least=0)
+    _scalars.integer("seed", seed, least=0)
     with new_folder(out) as folder, (folder / "manifest.csv").open("w", newline="") as file:
         manifest = csv.writer(file)
         manifest.writerow(["path", "label"])

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pipeops import _scalars
 from pipeops.data.readers import Reading, from_array, open_recording
 from pipeops.data.recordings import PathLike, Recording, Samples
-from pipeops.ops import _checks
 from pipeops.signals.gaps import fill_gaps
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class Excerpt:
         else:
             recording = from_array("array", source, reading, 1.0)
         count = recording.n_channels
-        only = None if channel is None else _checks.integer("channel", channel, most=count) - 1
+        only = None if channel is None else _scalars.integer("channel", channel, most=count) - 1
         excerpt = cls(recording, *reading.span(recording), range(count) if only is None else [only])
         if excerpt.length < FEWEST_SAMPLES:
             raise ValueError(
@@ -110,7 +110,7 @@ def drawable(text: str, most: int = 40) -> str:
 def check_target(out: PathLike | None) -> None:
     if out is not None:
         endings = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
-        _checks.choice("the picture's ending", Path(out).suffix.lower(), endings)
+        _scalars.choice("the picture's ending", Path(out).suffix.lower(), endings)
         if not Path(out).parent.is_dir():
             raise FileNotFoundError(f"{Path(out).parent} is not a folder; make it first")
 

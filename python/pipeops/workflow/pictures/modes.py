@@ -6,10 +6,9 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from pipeops import ops
+from pipeops import _scalars, ops
 from pipeops.data.readers import Reading
 from pipeops.data.recordings import PathLike
-from pipeops.ops import _checks
 from pipeops.workflow.pictures.excerpt import Excerpt, check_target, outline, saved
 
 if TYPE_CHECKING:
@@ -34,9 +33,8 @@ def plot_vmd(
     """
     check_target(out)
     excerpt = Excerpt.of(source, channel, Reading.of(reading))
-    most = (
-        16 if n_modes is None else _checks.integer("the number of modes", n_modes, most=_MOST_MODES)
-    )
+    most = 16 if n_modes is None else n_modes
+    _scalars.integer("the number of modes", most, most=_MOST_MODES)
     if most * excerpt.length > _MOST_MODE_VALUES:
         raise ValueError(
             f"{most} modes of {excerpt.length} samples are over the limit of "

@@ -3,12 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from pipeops import ops
+from pipeops import _scalars
 from pipeops.data.recordings import Samples
-from pipeops.ops import _checks
 from pipeops.workflow.pictures.excerpt import COLUMNS, Excerpt
 
 _STRETCH = 1 << 22
@@ -29,10 +27,10 @@ class Power(NamedTuple):
 
 def band(excerpt: Excerpt, low: float | None, high: float | None, rows: int) -> NDArray[np.float64]:
     rate = excerpt.rate
-    high = 0.45 * rate if high is None else _checks.between("high", high, 0, rate / 2)
+    high = 0.45 * rate if high is None else _scalars.between("high", high, 0, rate / 2)
     if low is None:
         low = min(max(8 * rate / excerpt.length, high / 1000), high / 2)
-    if not _checks.positive("low", low) < high:
+    if not _scalars.positive("low", low) < high:
         raise ValueError(
             f"low is {low:g} Hz, but must be under high ({high:g} Hz); pass a lower one"
         )
@@ -43,6 +41,10 @@ def measure(
     excerpt: Excerpt, frequencies: NDArray[np.float64], omega0: float, allow_missing: bool
 ) -> Power:
     """A stretch at a time, each read with enough to either side. Columns are whole cells."""
+    import torch
+
+    from pipeops import ops
+
     cells_in_column = -(-excerpt.length // (COLUMNS * _LONGEST_CELL))
     cell = -(-excerpt.length // (COLUMNS * cells_in_column))
     cells = -(-excerpt.length // cell)

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pipeops import _scalars
 from pipeops.data.readers import Reading
 from pipeops.data.recordings import PathLike
-from pipeops.ops import _checks
 from pipeops.workflow.pictures.excerpt import Excerpt, check_target, saved
 from pipeops.workflow.pictures.power import Power, band, measure
 
@@ -40,7 +40,7 @@ def plot_scalogram(
         raise ValueError(
             f"{count} channels do not fit in a picture of at most {_MOST_CHANNELS}; pass a channel"
         )
-    frequencies, omega0 = band(excerpt, low, high, _ROWS), _checks.positive("omega0", omega0)
+    frequencies, omega0 = band(excerpt, low, high, _ROWS), _scalars.positive("omega0", omega0)
     power = measure(excerpt, frequencies, omega0, allow_missing=excerpt.recording.is_log)
     figure = excerpt.figure("Scalogram", 2 + 2.5 * count)
     draw_channels(figure.subplots(count, sharex=True, squeeze=False)[:, 0], excerpt, power)

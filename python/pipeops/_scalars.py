@@ -1,0 +1,67 @@
+"""Checks of plain arguments, without torch. Each message gives the value, rule and remedy."""
+
+import math
+import numbers
+import operator
+from collections.abc import Collection
+from typing import Any
+
+
+def integer(name: str, value: Any, least: int = 1, most: int = 2**48) -> int:
+    """The value as an int within the limits."""
+    if type(value) is not int and type(value).__name__ != "SymInt":  # torch's, while it traces
+        if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+            raise TypeError(f"{name} is {value!r}, but must be an integer; pass an int")
+        value = operator.index(value)
+    if value < least:
+        raise ValueError(f"{name} is {value}, but must be at least {least}; pass a larger one")
+    if value > most:
+        raise ValueError(f"{name} is {value}, but must be at most {most}; pass a smaller one")
+    return value
+
+
+def number(name: str, value: Any) -> float:
+    """The value as a float."""
+    if type(value) not in (float, int) and (
+        isinstance(value, bool) or not isinstance(value, numbers.Real)
+    ):
+        raise TypeError(f"{name} is {value!r}, but must be a real number; pass a float")
+    return float(value)
+
+
+def positive(name: str, value: Any) -> float:
+    """The value as a finite float above zero."""
+    value = number(name, value)
+    if not 0 < value < math.inf:
+        raise ValueError(f"{name} is {value}, but must be finite and above 0; pass a positive one")
+    return value
+
+
+def between(name: str, value: Any, least: float, most: float) -> float:
+    """The value as a float within the limits."""
+    value = number(name, value)
+    if not least <= value <= most:
+        raise ValueError(
+            f"{name} is {value:g}, but must be from {least:g} to {most:g}; pass one in that range"
+        )
+    return value
+
+
+def interval(name: str, value: Any, least: float, most: float) -> tuple[float, float]:
+    """The value as a (low, high) pair within the limits."""
+    if not isinstance(value, (tuple, list)) or len(value) != 2:
+        raise TypeError(f"{name} is {value!r}, but must be two numbers; pass [low, high]")
+    low = between(f"{name}'s low end", value[0], least, most)
+    return low, between(f"{name}'s high end", value[1], low, most)
+
+
+def choice(name: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"{name} is {value!r}, which is not known; pass one of {listed}")
+
+
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise TypeError(f"{name} is {value!r}, but is a switch; pass true or false")
+    return value
