@@ -1,35 +1,113 @@
-"""Imports run one way."""
+"""Imports run one way, as docs/architecture.md lays them out."""
 
 import ast
+import graphlib
+import re
+import sys
+import tomllib
+from functools import cache
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
 
-SOURCE = Path(__file__).parents[1] / "python" / "pipeops"
+ROOT = Path(__file__).parents[1]
+MODULES = {
+    ".".join(path.relative_to(ROOT / "python").with_suffix("").parts).removesuffix(
+        ".__init__"
+    ): path
+    for path in sorted((ROOT / "python").rglob("*.py"))
+}
 MAY_IMPORT = {
-    "ops": set(),
-    "signals": {"ops"},
-    "nn": {"ops"},
-    "compat": {"ops", "nn"},
-    "data": {"ops", "signals"},
-    "models": {"ops", "signals", "nn"},
-    "workflow": {"ops", "signals", "nn", "data", "models"},
+    "_scalars": set(),
+    "ops": {"_scalars"},
+    "signals": {"_scalars", "ops"},
+    "nn": {"_scalars", "ops"},
+    "compat": {"_scalars", "ops", "nn"},
+    "data": {"_scalars", "ops", "signals"},
+    "models": {"_scalars", "ops", "signals", "nn"},
+    "workflow": {"_scalars", "ops", "signals", "nn", "data", "models"},
+    "pipeops": {"ops", "signals", "nn", "compat", "data", "models", "workflow"},
+    "pipeops_cli": {"pipeops"},
+    "__main__": {"pipeops_cli"},
 }
 
 
-def imported(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+def within(module, depth):
+    """``pipeops.models.vmd_rf.modes`` is within ``models`` at depth 1, and ``vmd_rf`` at 2."""
+    parts = module.split(".")
+    return parts[min(depth, len(parts) - 1)] if parts[0] == "pipeops" else parts[0]
+
+
+@cache
+def imported(module):
+    """Every module that this one imports anywhere, in a function or for type checking too."""
+    found = set()
+    for node in ast.walk(ast.parse(MODULES[module].read_text("utf-8"))):
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            found |= {alias.name for alias in node.names}
         elif isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+            assert node.level == 0, f"{module} has a relative import, which these tests cannot read"
+            named = (f"{node.module}.{alias.name}" for alias in node.names)
+            found |= {each if each in MODULES else node.module for each in named}
+    return found
+
+
+def own_imports(module):
+    return imported(module) & MODULES.keys()
+
+
+def libraries(*layers):
+    names = {name for each in MODULES if within(each, 1) in layers for name in imported(each)}
+    return {name.split(".")[0] for name in names} - sys.stdlib_module_names - MODULES.keys()
+
+
+def test_every_module_is_in_a_layer():
+    assert {within(module, 1) for module in MODULES} == MAY_IMPORT.keys()
 
 
 @pytest.mark.parametrize("layer", MAY_IMPORT)
 def test_a_layer_imports_only_those_below_it(layer):
-    names = {name for path in (SOURCE / layer).rglob("*.py") for name in imported(path)}
-    used = {
-        name.removeprefix("pipeops.").split(".")[0] for name in names if name.startswith("pipeops")
-    }
-    assert layer in used
-    assert used - {layer} <= MAY_IMPORT[layer]
+    assert [
+        (module, name)
+        for module in MODULES
+        for name in own_imports(module)
+        if within(module, 1) == layer and within(name, 1) not in {layer, *MAY_IMPORT[layer]}
+    ] == []
+
+
+def test_there_is_no_cycle():
+    graph = {module: own_imports(module) for module in MODULES}
+    assert set(graphlib.TopologicalSorter(graph).static_order()) == MODULES.keys()
+
+
+def test_no_model_imports_another_nor_does_what_they_share():
+    from pipeops.models import _MODELS
+
+    papers = {module for module, _ in _MODELS.values()}
+    assert [
+        (module, name)
+        for module in MODULES
+        for name in own_imports(module)
+        if module.startswith("pipeops.models.") and within(name, 2) in papers - {within(module, 2)}
+    ] == []
+
+
+def test_the_operators_need_only_torch_and_numpy():
+    # Triton comes with torch, and is imported only for a GPU.
+    assert libraries("_scalars", "ops", "nn") == {"numpy", "torch", "triton"}
+
+
+def test_the_dependencies_are_the_libraries_that_are_imported():
+    def normal(name):
+        return re.match(r"[\w.-]+", name)[0].lower().replace("_", "-")
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    providers = packages_distributions()
+    used = {normal(providers[name][0]) for name in libraries(*MAY_IMPORT) - {"triton"}}
+    assert used == set(map(normal, project["dependencies"]))
+
+
+def test_the_common_headers_know_no_operator():
+    sources = "".join(path.read_text("utf-8") for path in (ROOT / "csrc/common").iterdir())
+    assert {name.split("/")[0] for name in re.findall(r'#include "(.*)"', sources)} == {"common"}
