@@ -95,7 +95,7 @@ def test_no_model_imports_another_nor_does_what_they_share():
 
 def test_the_operators_need_only_torch_and_numpy():
     # Triton comes with torch, and is imported only for a GPU.
-    assert libraries("_scalars", "ops", "nn") == {"numpy", "torch", "triton"}
+    assert libraries("_scalars", "ops", "nn", "compat") == {"numpy", "torch", "triton"}
 
 
 def test_the_dependencies_are_the_libraries_that_are_imported():
