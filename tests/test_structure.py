@@ -18,15 +18,16 @@ MODULES = {
     ): path
     for path in sorted((ROOT / "python").rglob("*.py"))
 }
+# Any layer may import the helpers, which are the private modules at the top of the package.
 MAY_IMPORT = {
-    "_scalars": set(),
-    "ops": {"_scalars"},
-    "signals": {"_scalars", "ops"},
-    "nn": {"_scalars", "ops"},
-    "compat": {"_scalars", "ops", "nn"},
-    "data": {"_scalars", "ops", "signals"},
-    "models": {"_scalars", "ops", "signals", "nn"},
-    "workflow": {"_scalars", "ops", "signals", "nn", "data", "models"},
+    "helpers": set(),
+    "ops": set(),
+    "signals": {"ops"},
+    "nn": {"ops"},
+    "compat": {"ops", "nn"},
+    "data": {"ops", "signals"},
+    "models": {"ops", "signals", "nn"},
+    "workflow": {"ops", "signals", "nn", "data", "models"},
     "pipeops": {"ops", "signals", "nn", "compat", "data", "models", "workflow"},
     "pipeops_cli": {"pipeops"},
     "__main__": {"pipeops_cli"},
@@ -35,6 +36,8 @@ MAY_IMPORT = {
 
 def within(module, depth):
     """``pipeops.models.vmd_rf.modes`` is within ``models`` at depth 1, and ``vmd_rf`` at 2."""
+    if re.fullmatch(r"pipeops\._[a-z]\w*", module):
+        return "helpers"
     parts = module.split(".")
     return parts[min(depth, len(parts) - 1)] if parts[0] == "pipeops" else parts[0]
 
@@ -72,7 +75,8 @@ def test_a_layer_imports_only_those_below_it(layer):
         (module, name)
         for module in MODULES
         for name in own_imports(module)
-        if within(module, 1) == layer and within(name, 1) not in {layer, *MAY_IMPORT[layer]}
+        if within(module, 1) == layer
+        and within(name, 1) not in {layer, "helpers", *MAY_IMPORT[layer]}
     ] == []
 
 
@@ -94,8 +98,9 @@ def test_no_model_imports_another_nor_does_what_they_share():
 
 
 def test_the_operators_need_only_torch_and_numpy():
+    assert libraries("helpers") <= {"numpy"}
     # Triton comes with torch, and is imported only for a GPU.
-    assert libraries("_scalars", "ops", "nn", "compat") == {"numpy", "torch", "triton"}
+    assert libraries("ops", "nn", "compat") == {"numpy", "torch", "triton"}
 
 
 def test_the_dependencies_are_the_libraries_that_are_imported():
