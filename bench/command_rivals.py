@@ -296,5 +296,43 @@ def predict_network(model, path):
         return torch.cat([network(batch).softmax(1) for batch in batches]).tolist()
 
 
+def train_network(folder, out, epochs):
+    """Our network, augmentation and loss in a bare loop, with the windows in memory."""
+    import numpy as np
+    import torch
+    from safetensors.torch import save_file
+
+    from pipeops import models
+    from pipeops.data.augmentation import colour, stretch, with_noisy_copies
+    from pipeops.workflow.objective import Objective
+
+    windows, labels, files, rate = _labelled(folder)
+    names, targets = np.unique(labels, return_inverse=True)
+    x, y, recipe = torch.tensor(windows)[:, None], torch.tensor(targets), models.recipe("cnn-gru")
+    sizes = {"n_channels": 1, "n_classes": len(names), "sample_rate": rate, "n_times": rate}
+    network = models.create("cnn-gru", **sizes, **recipe.options)
+    objective, random = Objective(network, recipe, torch.ones(len(names))), torch.default_generator
+    optimizer = torch.optim.AdamW(network.parameters(), recipe.learning_rate, fused=True)
+    trained, held_out = (
+        torch.tensor(np.flatnonzero(np.isin(files % 10, side))) for side in (range(7), (7, 8))
+    )
+    for _ in range(int(epochs)):
+        network.train()
+        for rows in trained[torch.randperm(len(trained))].tensor_split(len(trained) // 32):
+            batch = stretch(colour(x[rows], recipe.colour, random), recipe.stretch, random)
+            objective(with_noisy_copies(batch, 0.5, (5, 30), random), y[rows])[0].backward()
+            torch.nn.utils.clip_grad_norm_(network.parameters(), 5.0)
+            optimizer.step()
+            optimizer.zero_grad()
+        network.eval()
+        with torch.no_grad():
+            losses = [
+                objective(with_noisy_copies(x[rows], 0.5, (5, 30), random), y[rows])[0].item()
+                for rows in held_out.split(32)
+            ]
+    save_file({name: each.contiguous() for name, each in network.state_dict().items()}, out)
+    return sum(losses) / len(losses)
+
+
 if __name__ == "__main__":
     print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

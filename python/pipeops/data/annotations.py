@@ -50,8 +50,8 @@ class RowLabels:
             total = np.cumsum(end - first)
             self._totals.append(
                 (
-                    np.stack([first, end], 1).ravel(),
-                    np.stack([total - end + first, total], 1).ravel(),
+                    np.stack([first, end], 1, dtype=float).ravel(),
+                    np.stack([total - end + first, total], 1, dtype=float).ravel(),
                 )
             )
 

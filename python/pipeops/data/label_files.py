@@ -7,8 +7,8 @@ import numpy as np
 
 from pipeops.data.manifest import NoHeaderError, Row, read_manifest, table_text
 from pipeops.data.names import label_text
+from pipeops.data.readers.containers import ARRAY_FILES
 from pipeops.data.readers.layout import split
-from pipeops.data.readers.opening import ARRAY_FILES
 
 
 def read_labels(path: Path, count: int) -> list[Row]:

@@ -1,6 +1,6 @@
 """What every recording offers, whatever its format: samples, read a stretch at a time."""
 
-import hashlib
+import bisect
 import os
 import sys
 from abc import ABC, abstractmethod
@@ -77,7 +77,9 @@ class Recording(ABC):
     def runs(self, first: int = 0, end: int | None = None) -> list[tuple[int, int]]:
         """The parts of samples ``[first, end)`` that hold no long gap."""
         end = self.samples if end is None else end
-        edges = [0, *(edge for gap in self.gaps for edge in gap), self.samples]
+        after = bisect.bisect_right(self.gaps, first, key=lambda gap: gap[1])
+        gaps = self.gaps[after : bisect.bisect_left(self.gaps, end, key=lambda gap: gap[0])]
+        edges = [0, *(edge for gap in gaps for edge in gap), self.samples]
         parts = zip(edges[::2], edges[1::2], strict=True)
         clipped = ((max(low, first), min(high, end)) for low, high in parts)
         return [(low, high) for low, high in clipped if low < high]
@@ -89,6 +91,15 @@ class Recording(ABC):
             for start in range(low, high, size):
                 yield start, self.read(start, min(start + size, high))
 
+    def refuse_missing(self, samples: Samples, first: int) -> None:
+        """Raises unless these samples of it, which start at ``first``, are all finite."""
+        if not np.isfinite(samples).all():
+            place = first + np.isfinite(samples).all(0).argmin()
+            raise ValueError(
+                f"{self.name} holds NaN or infinity at {place / self.sample_rate:g} s; "
+                "pass a stretch without it"
+            )
+
     @property
     def unscaled(self) -> "Recording":
         """The recording as it was before the user's scale."""
@@ -97,6 +108,8 @@ class Recording(ABC):
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the samples. A recording found to be a copy is given its original's."""
+        import hashlib
+
         digest = hashlib.sha256()
         for _, block in self.unscaled.blocks():
             digest.update(block.T.tobytes())

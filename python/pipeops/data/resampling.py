@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from fractions import Fraction
 from functools import lru_cache
 from typing import TypeAlias
 
@@ -13,9 +12,11 @@ Samples: TypeAlias = NDArray[np.float32]
 Read: TypeAlias = Callable[[int, int], Samples]
 
 _HALF_TAPS = 64
+# Of the ratio of the rates. The filter's length grows with both.
+_MOST_UP, _MOST_DOWN = 1 << 12, 1 << 15
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=4)
 def _low_pass(up: int, down: int) -> NDArray[np.float64]:
     from scipy.signal import firwin
 
@@ -32,7 +33,10 @@ class Polyphase:
     """For waveforms, whose band must be kept."""
 
     def __init__(self, read: Read, samples: int, old_rate: float, new_rate: float):
-        ratio = Fraction(old_rate / new_rate).limit_denominator(4096)
+        from fractions import Fraction
+
+        most_up = max(min(_MOST_UP, int(_MOST_DOWN * new_rate / old_rate)), 1)
+        ratio = Fraction(old_rate / new_rate).limit_denominator(most_up)
         self._read, self.samples = read, samples
         self._down, self._up = ratio.numerator, ratio.denominator
         self._margin = math.ceil(_HALF_TAPS / min(self._up, self._down))

@@ -1,9 +1,6 @@
 """The labelled windows of a data set, which are read from disk when they are needed."""
 
 import logging
-import os
-import tempfile
-import weakref
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -13,6 +10,7 @@ from numpy.typing import NDArray
 
 from pipeops.data import limits
 from pipeops.data.framing import Block, Framing
+from pipeops.data.readers.spool import Spool
 from pipeops.data.recordings import Recording, Samples
 from pipeops.data.segments import Segment
 
@@ -31,20 +29,17 @@ class _Cleaned:
     """Cleaned stretches end to end in a temporary file, so that each is cleaned once."""
 
     def __init__(self, n_channels: int):
-        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (lives as long as this)
-        weakref.finalize(self, self._file.close)
-        self._n_channels, self._samples = n_channels, 0
+        self._spool, self._n_channels = Spool(np.float32, lasting=False), n_channels
 
     def append(self, stretch: Samples) -> int:
         """Returns the sample at which it starts."""
-        np.ascontiguousarray(stretch.T, np.float32).tofile(self._file)
-        self._samples += stretch.shape[1]
-        return self._samples - stretch.shape[1]
+        start = len(self._spool) // self._n_channels
+        self._spool.append(stretch.T.reshape(1, -1))  # interleaved, so that a window is one read
+        return start
 
     def read(self, start: int, stop: int) -> Samples:
-        size = 4 * self._n_channels
-        content = os.pread(self._file.fileno(), (stop - start) * size, start * size)
-        return np.frombuffer(content, np.float32).reshape(-1, self._n_channels).T
+        values = self._spool.read(0, start * self._n_channels, stop * self._n_channels)
+        return values.reshape(-1, self._n_channels).T
 
 
 class _Source(NamedTuple):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pipeops import _scalars
+from pipeops import _scalars, _threads
 from pipeops.models.described import Described, Samples
 from pipeops.models.recipes import PlainRecipe, Recipe
 
@@ -43,6 +43,8 @@ _MODELS = {
     "vmd-rf": ("vmd_rf", "VmdRf"),
     "features-rf": ("features_rf", "FeaturesRf"),
 }
+# With fewer windows, a tree is mostly Python, and threads only contend for the GIL.
+_WORTH_THREADS = 500
 
 
 def __getattr__(name: str) -> Any:
@@ -119,6 +121,8 @@ def create(
 
 def fit_pipeline(pipeline: Any, batches: Iterable[tuple[Samples, ArrayLike]], seed: int = 0) -> Any:
     """``pipeline.fit`` on batches of ``(windows, targets)``, holding only their features."""
+    from sklearn.ensemble import RandomForestClassifier
+
     from pipeops.models.estimators import require_windows
 
     seeds = [key for key in pipeline.get_params() if key.endswith("random_state")]
@@ -130,7 +134,13 @@ def fit_pipeline(pipeline: Any, batches: Iterable[tuple[Samples, ArrayLike]], se
     found = [(pipeline[:fixed].transform(windows), targets) for windows, targets in batches]
     features, targets = (np.concatenate(each) for each in zip(*found, strict=True))
     require_windows(pipeline[-1], targets)
+    # Only to fit: threads would add up the trees' answers in an order that varies.
+    is_forest = isinstance(pipeline[-1], RandomForestClassifier) and not pipeline[-1].n_jobs
+    if threaded := is_forest and len(targets) > _WORTH_THREADS:
+        pipeline[-1].n_jobs = _threads.count()
     pipeline[fixed:].fit(features, targets)
+    if threaded:
+        pipeline[-1].n_jobs = None
     return pipeline
 
 

@@ -1,31 +1,16 @@
-"""What the models have in common."""
+"""What the networks have in common."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, ClassVar, TypeAlias
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from pipeops.models.recipes import PlainRecipe
+from pipeops.models.described import Described, require_samples
+from pipeops.models.described import PipelineModel as PipelineModel
+from pipeops.models.described import Samples as Samples
 from pipeops.ops import _checks
-
-Samples: TypeAlias = NDArray[np.float32]
-
-
-class Described:
-    """What is known of a model before one is made."""
-
-    recipes: ClassVar[Mapping[str, PlainRecipe]]
-    default_window: ClassVar[float]  # seconds
-    demo: ClassVar[Mapping[str, Any]] = {}  # arguments of train() that suit its simulator
-
-
-class PipelineModel(Described):
-    """A model that is a scikit-learn pipeline over ``(windows, channels, time)``."""
-
-    build: ClassVar[Callable[..., Any]]
 
 
 class Cleaner(nn.Module):
@@ -94,11 +79,3 @@ class Network(nn.Module, Described):
 
     def require_samples(self, least: int) -> None:
         require_samples(self.n_times, least, self.sample_rate)
-
-
-def require_samples(n_times: int, least: int, sample_rate: float) -> None:
-    if n_times < least:
-        raise ValueError(
-            f"a window of {n_times} samples is too short: this model needs {least} "
-            f"({least / sample_rate:.3g} s at {sample_rate:g} Hz); use a longer window"
-        )

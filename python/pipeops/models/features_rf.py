@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import fft
 from sklearn.pipeline import Pipeline
 
-from pipeops import _scalars
+from pipeops import _scalars, _threads
 from pipeops.models.described import PipelineModel
 from pipeops.models.estimators import WindowStep, classifier_steps
 from pipeops.models.recipes import PlainRecipe
@@ -17,6 +17,7 @@ Values = NDArray[np.float64]
 _DOMINANT = 5
 _ROLL_OFF = 0.85
 _TINY = 1e-100
+_VALUES_IN_CACHE = 1 << 17
 
 
 def time_features(x: Values) -> Values:
@@ -91,6 +92,10 @@ class SignalFeatures(WindowStep):
         return 2 * _DOMINANT
 
     def apply(self, windows: NDArray[Any]) -> Values:
+        count = min(-(-windows.size // _VALUES_IN_CACHE), len(windows))
+        return np.concatenate(list(_threads.mapped(self._of, np.array_split(windows, count))))
+
+    def _of(self, windows: NDArray[Any]) -> Values:
         x, found = windows.astype(np.float64), []
         if self.domain != "frequency":
             found.append(_with_levels(time_features(x), [1, 2, 5, 7]))

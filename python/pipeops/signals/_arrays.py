@@ -1,6 +1,6 @@
-"""The check that the functions on one signal share."""
+"""What the functions on one signal share."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 Signal: TypeAlias = NDArray[np.float64]
 
 
-def one_signal(name: str, values: ArrayLike) -> Signal:
+def one_signal(name: str, values: ArrayLike, keep_float32: bool = False) -> NDArray[Any]:
     array = np.asarray(values)
     if array.dtype.kind not in "iuf":
         raise TypeError(f"{name} holds {array.dtype}, but must hold real numbers; pass floats")
@@ -18,4 +18,18 @@ def one_signal(name: str, values: ArrayLike) -> Signal:
         )
     if not np.isfinite(array).all():
         raise ValueError(f"{name} holds NaN or infinity; pass a stretch without them")
-    return array.astype(np.float64, copy=False)
+    return array if keep_float32 and array.dtype == np.float32 else np.asarray(array, np.float64)
+
+
+def median(values: NDArray[Any]) -> NDArray[Any]:
+    """Of finite values, along the last axis. NumPy's asks for several ranks, which is not SIMD."""
+    middle = values.shape[-1] // 2
+    parted = np.partition(values, middle)
+    upper = parted[..., middle]
+    return upper.copy() if values.shape[-1] % 2 else parted[..., :middle].max(-1) / 2 + upper / 2
+
+
+def fast_length(least: int) -> int:
+    """The first length from ``least`` with no prime factor over 5. SciPy's costs its import."""
+    odd = (3**i * 5**j for i in range(8) for j in range(6))
+    return min(each << (-(-least // each) - 1).bit_length() for each in odd)

@@ -6,12 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pipeops import _scalars
-from pipeops.signals._arrays import Signal, one_signal
+from pipeops.signals._arrays import Signal, fast_length, median, one_signal
 
 _OVER_THE_NOISE = 6  # times the envelope's median, which noise passes once in 10^10 samples
 _OVER_THE_SKIRTS = 1.5
 # The noise is measured locally, since deconvolution leaves less of it toward the end.
 _NOISE_SECONDS = 0.05
+# The Hilbert transform falls off as one over the distance: past this, by 100 dB.
+_HILBERT_REACH = 1 << 16
 
 
 class Echo(NamedTuple):
@@ -41,15 +43,15 @@ def find_echoes(
         max_distance: In metres. Sound that has bounced more than once seems to come from past
             the pipe's end, so give the pipe's length if it is known.
     """
-    from scipy.signal import find_peaks
-
     rate = _scalars.positive("sample_rate", sample_rate)
     speed = _scalars.positive("speed", speed)
     threshold = _scalars.between("threshold", threshold, 0, 1)
     farthest = np.inf if max_distance is None else _scalars.positive("max_distance", max_distance)
     envelope = _envelope(one_signal("response", response))
     noise = _running_median(envelope, _NOISE_SECONDS * rate)
-    peaks = find_peaks(envelope, height=_OVER_THE_NOISE * noise)[0]
+    peaks = np.flatnonzero(envelope > _OVER_THE_NOISE * noise)
+    peaks = peaks[envelope[peaks] > envelope[peaks - 1]]
+    peaks = peaks[envelope[peaks] >= envelope[peaks + 1]]
     if not len(peaks):
         raise ValueError(
             "the response has no pulse that stands out from its noise; check that this sweep is "
@@ -72,19 +74,17 @@ def find_echoes(
 
 def _envelope(response: Signal) -> Signal:
     """With a zero at each end, so that a pulse can peak at the first sample."""
-    from scipy import fft
-    from scipy.signal import hilbert
-
-    size = fft.next_fast_len(2 * len(response))
-    envelope = np.abs(hilbert(response - np.median(response), size))[: len(response)]
-    return np.pad(envelope, 1)
+    length, centred = len(response), response - median(response)
+    size = fast_length(length + min(length, _HILBERT_REACH))
+    quadrature = np.fft.irfft(-1j * np.fft.rfft(centred, size), size)[:length]
+    return np.pad(np.sqrt(centred**2 + quadrature**2), 1)
 
 
 def _running_median(values: Signal, span: float) -> Signal:
     count = max(int(len(values) / max(span, 256)), 1)
     blocks = values[: len(values) // count * count].reshape(count, -1)
     middles = (np.arange(count) + 0.5) * blocks.shape[1]
-    return np.interp(np.arange(len(values)), middles, np.median(blocks, 1))
+    return np.interp(np.arange(len(values)), middles, median(blocks))
 
 
 def _not_ripples(envelope: Signal, peaks: NDArray[np.intp]) -> NDArray[np.intp]:

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from pipeops import _scalars
-from pipeops.signals._arrays import Signal, one_signal
+from pipeops.signals._arrays import Signal, median, one_signal
 
 _MICROVOLT = 1e-6
 _MEDIAN_OF_UNIT_NOISE = 0.6745  # of its absolute value, if it is Gaussian
@@ -51,16 +51,16 @@ def detect_hits(
         min_snr: The threshold stays this many dB over the background's deviation, so that plain
             noise has no hits. At 16 dB, one Gaussian sample in 3.5 billion passes it.
     """
-    x = one_signal("x", x)
+    x = one_signal("x", x, keep_float32=True)
     rate = _scalars.positive("sample_rate", sample_rate)
     threshold = _scalars.between("threshold", threshold, 1e-9, 1)
     quiet = _scalars.between("hold", hold, 0, 1e9) * rate
     margin = 10 ** (_scalars.between("min_snr", min_snr, -200, 200) / 20)
-    x = x - np.median(x)
+    x = x - median(x)
     size = np.abs(x)
-    peak = size.max() if peak is None else _scalars.positive("peak", peak)
+    peak = float(size.max()) if peak is None else _scalars.positive("peak", peak)
     level = max(threshold * peak, margin * _background(size))
-    over = np.flatnonzero((size >= level) & (size > 0))
+    over = np.flatnonzero(size >= level if level else size > 0)
     if not len(over):
         return []
     breaks = np.flatnonzero(np.diff(over) - 1 >= max(quiet, 1))
@@ -80,19 +80,19 @@ def detect_hits(
                 decibels=float(decibels(size[top])),
                 rise_time=(top - first) / rate,
                 counts=int(high[0] + np.count_nonzero(high[1:] & ~high[:-1])),
-                energy=float(burst @ burst) / rate,
+                energy=float(np.square(burst, dtype=np.float64).sum()) / rate,
             )
         )
     return hits
 
 
-def _background(size: Signal) -> float:
+def _background(size: NDArray[np.floating]) -> float:
     """The deviation of what lies between the hits."""
-    typical = float(np.median(size))
+    typical = float(median(size))
     if typical:
         return typical / _MEDIAN_OF_UNIT_NOISE
     # Noise under one step of the converter is mostly exact zeros, and now and then that step.
-    step = size.min(where=size > 0, initial=np.inf)
+    step = float(size.min(where=size > 0, initial=np.inf))
     return step / 2 if np.count_nonzero(size == step) > 0.001 * len(size) + 1 else 0.0
 
 

@@ -5,14 +5,10 @@ import time
 from pathlib import Path
 from typing import Any
 
-import safetensors
-import safetensors.torch
-from torch import Tensor
-
 from pipeops.data.folders import replace_file
 from pipeops.workflow.storage import CHECKPOINT
 
-Tensors = dict[str, dict[str, Tensor]]
+Tensors = dict[str, dict[str, Any]]
 
 # Epochs that are quicker than this many saves are not each saved.
 _WORK_PER_SAVE = 20
@@ -27,6 +23,8 @@ class Checkpoint:
         self.state: tuple[Tensors, dict[str, Any]] | None = None
 
     def save_if_due(self, tensors: Tensors, values: dict[str, Any]) -> None:
+        import safetensors.torch
+
         began = time.monotonic()
         if began < self._next_save:
             return
@@ -42,6 +40,8 @@ class Checkpoint:
 
     def load(self) -> None:
         """Reads ``state``, if this run has left one."""
+        import safetensors
+
         if not self.path.is_file():
             return
         tensors: Tensors = {}

@@ -15,11 +15,11 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from pipeops.data.augmentation import colour, shift, stretch
+from pipeops.data.augmentation import colour, shift, stretch, with_noisy_copies
 from pipeops.data.windows import Windows
 from pipeops.models import Network, Recipe
 from pipeops.workflow.checkpoints import Checkpoint, Tensors
-from pipeops.workflow.objective import Objective, class_weights, with_noisy_copies
+from pipeops.workflow.objective import Objective, class_weights
 
 _BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d)
 
@@ -194,8 +194,8 @@ class Trainer:
     def _loss(
         self, objective: Any, windows: Tensor, targets: Tensor, clock: Any, noise: torch.Generator
     ) -> tuple[Tensor, Tensor]:
-        device = self.accelerator.device
-        batch = with_noisy_copies(windows, self.recipe, noise).to(device)
+        device, recipe = self.accelerator.device, self.recipe
+        batch = with_noisy_copies(windows, recipe.noisy_share, recipe.noise_snr, noise).to(device)
         starts = None if clock is None else torch.from_numpy(clock).to(device)
         return objective(batch, targets.to(device), starts)
 

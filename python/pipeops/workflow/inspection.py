@@ -45,7 +45,7 @@ def _installation_info() -> dict[str, Any]:
 
 def _recording_info(path: PathLike, reading: Reading) -> dict[str, Any]:
     # A file with no rate can still be described, so it is opened with a stand-in.
-    recordings = open_recordings(path, replace(reading, usual_rate=1.0))
+    recordings = open_recordings(path, replace(reading, usual_rate=1.0, to_describe=True))
     recording = recordings[0]
     has_rate = bool(reading.sample_rate or recording.stated_rate)
     if not has_rate and (reading.start or reading.end):

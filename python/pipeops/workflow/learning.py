@@ -4,15 +4,14 @@ import hashlib
 import json
 import logging
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-import torch
 
 from pipeops import _scalars, models
-from pipeops.data.augmentation import colour
 from pipeops.data.framing import Framing, log_changes
 from pipeops.data.recordings import Samples
 from pipeops.data.segments import Segment
@@ -22,9 +21,8 @@ from pipeops.workflow import provenance
 from pipeops.workflow.checkpoints import Checkpoint
 from pipeops.workflow.config import Config
 from pipeops.workflow.dataset import Dataset
-from pipeops.workflow.fitting import Trainer
 from pipeops.workflow.model import Model
-from pipeops.workflow.objective import with_noisy_copies
+from pipeops.workflow.pipelines import fit_pipeline
 
 _RESULTS = ("val_accuracy", "best_epoch", "history", "cleaning")
 
@@ -114,8 +112,7 @@ def learn(
     accelerator: Any,
     checkpoint: Checkpoint | None = None,
 ) -> Model:
-    with torch.random.fork_rng():
-        torch.manual_seed(plan.seed)
+    with _seeded(plan.seed) if models.is_network(plan.model) else nullcontext():
         model = Model(config, config.create())
         training, validation = _windows(model, segments)
         _log.info(
@@ -123,14 +120,27 @@ def learn(
             *(plan.model, len(training), len(config.labels), len(validation), accelerator.device),
         )
         if not model.is_network:
-            config.training |= _fit_pipeline(plan, model, training, validation)
+            config.training |= fit_pipeline(
+                model, plan.recipe, training, validation, plan.seed, plan.progress
+            )
             return model
+        from pipeops.workflow.fitting import Trainer
+
         trainer = Trainer(
             accelerator, model.network, plan.recipe, config.labels, training, validation, plan.seed
         )
         config.training |= trainer.fit(plan.progress, checkpoint)
         model.network.cpu().eval()
     return model
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    import torch
+
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        yield
 
 
 def _is_within_recording(segments: Sequence[Segment]) -> bool:
@@ -179,32 +189,3 @@ def _logs(segments: Sequence[Segment], framing: Framing) -> Iterator[tuple[Sampl
         clock, limits = recording.clock, framing.limits(recording, segment.start, segment.end)
         for first, samples in recording.blocks(*limits):
             yield samples, clock.stamp(first / framing.sample_rate) if clock else None
-
-
-def _fit_pipeline(
-    plan: Plan, model: Model, training: Windows, validation: Windows
-) -> dict[str, Any]:
-    from tqdm import tqdm
-
-    size, targets = min(training.framing.block_size, 256), training.targets(model.labels)
-    noise = torch.Generator().manual_seed(plan.seed)
-    # The noisy copies are of a batch's first windows, which would all be of one class.
-    order = np.random.default_rng(plan.seed).permutation(len(training))
-
-    def batches() -> Iterator[tuple[Samples, Any]]:
-        firsts = range(0, len(order), size)
-        for first in tqdm(firsts, unit="batch", disable=not plan.progress, delay=2, mininterval=1):
-            indices = order[first : first + size]
-            batch = with_noisy_copies(torch.from_numpy(training.read(indices)), plan.recipe, noise)
-            yield batch.numpy(), np.resize(targets[indices], len(batch))
-            # As copies, since a pipeline sees each window only once.
-            if plan.recipe.colour:
-                coloured = colour(batch[: len(indices)], plan.recipe.colour, noise)
-                yield coloured.numpy(), targets[indices]
-
-    models.fit_pipeline(model.pipeline, batches(), plan.seed)
-    accuracy = None
-    if len(validation):
-        found = [model.probabilities(batch).argmax(1) for _, batch in validation.batches(size)]
-        accuracy = float(np.mean(np.concatenate(found) == validation.targets(model.labels)))
-    return {"val_accuracy": accuracy, "best_epoch": None, "history": []}

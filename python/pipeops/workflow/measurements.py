@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import soundfile
 from numpy.typing import ArrayLike
 
-from pipeops import _scalars, signals
+from pipeops import _scalars, _threads, signals
 from pipeops.data import limits
 from pipeops.data.folders import check_writable
-from pipeops.data.readers import Reading, from_array, open_recording
+from pipeops.data.readers import Reading, from_array, open_recording, open_source
 from pipeops.data.recordings import PathLike, Recording, Samples
+from pipeops.signals._arrays import median
 
 # The zero and the background of hits are measured afresh in each block.
 _BLOCK, _BLOCK_VALUES = 1 << 22, 1 << 24
@@ -32,7 +32,7 @@ def hits(source: PathLike | ArrayLike, **options: Any) -> list[dict[str, Any]]:
     """
     settings = {"hold": 0.001} | _taken(options, "threshold", "hold", "min_snr")
     reading = Reading.of(options)
-    recording = _opened(source, reading)
+    recording = open_source(source, reading)
     found = [
         {"path": recording.name, "channel": recording.channels[channel], **hit._asdict()}
         for channel, hit in _hits(recording, *_limits(recording, reading), settings)
@@ -46,13 +46,20 @@ def _hits(
     rate, size = recording.sample_rate, min(_BLOCK, _BLOCK_VALUES // recording.n_channels)
     # Of even lengths, since a short last one would give a poor background.
     edges = np.linspace(first, end, -(-(end - first) // size) + 1).round().astype(int).tolist()
+    spans = list(pairwise(edges))
+
+    def peaks_in(span: tuple[int, int]) -> Samples:
+        block = _finite(recording, *span)
+        zero = median(block)
+        return np.maximum(block.max(1) - zero, zero - block.min(1))
+
     peaks = np.zeros(recording.n_channels)
-    for start, stop in pairwise(edges) if len(edges) > 2 else ():
-        block = _finite(recording, start, stop)
-        peaks = np.maximum(peaks, np.abs(block - np.median(block, 1, keepdims=True)).max(1))
+    for each in _threads.mapped(peaks_in, spans) if len(spans) > 1 else ():
+        peaks = np.maximum(peaks, each)
     carried = [np.empty(0, np.float32)] * recording.n_channels
-    for start, stop in pairwise(edges):
-        for channel, row in enumerate(_finite(recording, start, stop)):
+    blocks = _threads.mapped(lambda span: _finite(recording, *span), spans)
+    for (_, stop), block in zip(spans, blocks, strict=True):
+        for channel, row in enumerate(block):
             samples = np.concatenate([carried[channel], row])
             found = signals.detect_hits(samples, rate, peak=peaks[channel] or None, **settings)
             shift, kept = (stop - len(samples)) / rate, len(samples)
@@ -91,7 +98,7 @@ def echoes(
         if Path(out).exists():
             raise FileExistsError(f"{out} exists; choose a new name for the impulse response")
     reading = Reading.of(options)
-    recording = _opened(source, reading)
+    recording = open_source(source, reading)
     responses: Any = _whole(recording, *_limits(recording, reading))
     if sweep is not None:
         responses = signals.impulse_response(
@@ -103,6 +110,8 @@ def echoes(
         for echo in signals.find_echoes(response, recording.sample_rate, **settings)
     ]
     if out is not None:
+        import soundfile
+
         soundfile.write(out, responses.T, round(recording.sample_rate), "FLOAT")
     return found
 
@@ -130,14 +139,6 @@ def _taken(options: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: options.pop(name) for name in names if name in options}
 
 
-def _opened(source: PathLike | ArrayLike, reading: Reading) -> Recording:
-    if isinstance(source, (str, os.PathLike)):
-        return open_recording(source, reading)
-    if reading.sample_rate is None:
-        raise ValueError("an array has no sample rate; pass sample_rate")
-    return from_array("array", source, reading, reading.sample_rate)
-
-
 def _limits(recording: Recording, reading: Reading) -> tuple[int, int]:
     first, end = (round(edge * recording.sample_rate) for edge in reading.span(recording))
     if first >= end:
@@ -152,10 +153,6 @@ def _whole(recording: Recording, first: int, end: int) -> Samples:
 
 
 def _finite(recording: Recording, first: int, end: int) -> Samples:
-    samples = recording.read(first, end)
-    if not (sound := np.isfinite(samples).all(0)).all():
-        raise ValueError(
-            f"{recording.name} holds NaN or infinity at "
-            f"{(first + sound.argmin()) / recording.sample_rate:g} s; pass a stretch without it"
-        )
+    samples = np.ascontiguousarray(recording.read(first, end))
+    recording.refuse_missing(samples, first)
     return samples

@@ -1,24 +1,14 @@
 """The training loss."""
 
-import math
-
 import torch
 from torch import Tensor, nn
 
-from pipeops.data.augmentation import add_noise
-from pipeops.models import Network, PlainRecipe, Recipe
+from pipeops.models import Network, Recipe
 
 
 def class_weights(targets: Tensor, n_classes: int) -> Tensor:
     """Inverse frequencies, which give every class the same total weight and average 1."""
     return len(targets) / (n_classes * torch.bincount(targets, minlength=n_classes))
-
-
-def with_noisy_copies(windows: Tensor, recipe: PlainRecipe, generator: torch.Generator) -> Tensor:
-    """The batch, followed by noisy copies of its first windows."""
-    count = math.ceil(recipe.noisy_share * len(windows))
-    snr = torch.empty(count).uniform_(*recipe.noise_snr, generator=generator)
-    return torch.cat([windows, add_noise(windows[:count], snr, generator)]) if count else windows
 
 
 class Objective(nn.Module):

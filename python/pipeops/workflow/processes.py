@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-import torch
-
 
 class _Alone:
     is_main_process, num_processes, device = True, 1, "cpu"
@@ -15,12 +13,16 @@ class _Alone:
 def wait_for_everyone(accelerator: Any) -> None:
     """Accelerate's own barrier wants a GPU for each process, even for those on the CPU."""
     if accelerator.num_processes > 1:
+        import torch
+
         accelerator.reduce(torch.zeros(1, device=accelerator.device)).item()
 
 
 @contextmanager
 def _repeatable() -> Iterator[None]:
     """Without this, the same seed would not give the same model on a GPU."""
+    import torch
+
     before = torch.are_deterministic_algorithms_enabled()
     only_warned = torch.is_deterministic_algorithms_warn_only_enabled()
     torch.use_deterministic_algorithms(True)
@@ -36,6 +38,7 @@ def accelerated(is_network: bool, device: str | None, mixed_precision: str | Non
     if not is_network and "WORLD_SIZE" not in os.environ:
         yield _Alone()
         return
+    import torch
     from accelerate import Accelerator
     from accelerate.state import AcceleratorState, is_initialized
 

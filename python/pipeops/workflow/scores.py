@@ -11,7 +11,7 @@ from pipeops.data.groups import linked
 from pipeops.data.names import listed
 from pipeops.data.segments import Segment
 from pipeops.data.windows import Windows
-from pipeops.workflow.statistics import interval
+from pipeops.workflow.statistics import area_under_roc, interval
 
 Numbers = NDArray[np.int64]
 
@@ -33,23 +33,22 @@ def groups_of(windows: Windows, numbers: Mapping[str, int]) -> Numbers:
 def window_scores(
     labels: Sequence[str], truth: Numbers, probabilities: NDArray[np.float64], groups: Numbers
 ) -> dict[str, Any]:
-    from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
-
     predicted, classes = probabilities.argmax(1), range(len(labels))
     confusion = np.zeros((len(labels), len(labels)), int)
     np.add.at(confusion, (truth, predicted), 1)
-    precision, recall, f1, support = precision_recall_fscore_support(
-        truth, predicted, labels=classes, zero_division=0
-    )
+    # By hand, since importing scikit-learn would add a second to scoring a network.
+    right, support, chosen = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
+    precision, recall = right / chosen.clip(1), right / support.clip(1)
+    f1 = 2 * right / (support + chosen).clip(1)
     areas = {
-        i: float(roc_auc_score(truth == i, probabilities[:, i]))
+        i: area_under_roc(truth == i, probabilities[:, i])
         for i in classes
         if 0 < support[i] < len(truth)
     }
     return {
         "accuracy": float(np.mean(truth == predicted)),
         "accuracy_interval": interval(truth == predicted, groups),
-        "macro_f1": float(f1[confusion.sum(0) + confusion.sum(1) > 0].mean()),
+        "macro_f1": float(f1[support + chosen > 0].mean()),
         "auc": float(np.mean(list(areas.values()))) if areas else None,
         "windows": len(truth),
         "groups": len(np.unique(groups)),

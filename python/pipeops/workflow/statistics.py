@@ -1,4 +1,4 @@
-"""Intervals and tests in which a group, and not a window, is one observation."""
+"""Statistics. In intervals and tests a group, and not a window, is one observation."""
 
 import math
 
@@ -7,6 +7,13 @@ from numpy.typing import ArrayLike, NDArray
 
 _Z = 1.959963984540054  # 95%, two-sided
 _DRAWS = 9999
+
+
+def area_under_roc(members: NDArray[np.bool_], chances: NDArray[np.float64]) -> float:
+    """The share of pairs of a member and another in which the member leads. A tie is a half."""
+    own, others = chances[members], np.sort(chances[~members])
+    ranks = np.searchsorted(others, own, "left") + np.searchsorted(others, own, "right")
+    return float(ranks.mean() / (2 * len(others)))
 
 
 def interval(correct: NDArray[np.bool_], groups: ArrayLike) -> list[float]:

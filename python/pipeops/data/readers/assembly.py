@@ -42,7 +42,7 @@ def assemble(name: str, contents: Contents, reading: Reading) -> Recording:
         gaps = decoded.long_gaps(grid.places)
         recording = decoded.Decoded(name, rate, len(signals), blocks, gaps)
         recording.is_log = True
-    elif contents.can_seek:
+    elif contents.can_seek or (reading.to_describe and not (times and times.clock)):
         recording = decoded.Direct(name, rate, signals)
     else:
         recording = decoded.Decoded(name, rate, len(signals), decoded.in_blocks(signals))

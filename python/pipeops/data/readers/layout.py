@@ -38,6 +38,11 @@ class Layout:
     is_verbatim: bool = True
     sample_rates: dict[int, float] = field(default_factory=dict)
 
+    def seek_data(self, text: TextIO) -> None:
+        text.seek(0)
+        for _ in range(self.skipped):
+            text.readline()
+
 
 def split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)

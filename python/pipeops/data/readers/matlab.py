@@ -20,15 +20,24 @@ _NUMBERS = {"double", "single", "logical"} | {
 
 @contextmanager
 def matlab_file(path: Path) -> Iterator[tuple[str, list[Array]]]:
-    import h5py
-
     with ExitStack() as stack:
         with parsing(path, "a MATLAB file"):
-            if h5py.is_hdf5(path):
+            if _is_hdf5(path):
+                import h5py
+
                 found = "MATLAB 7.3", list(_stored(path, stack.enter_context(h5py.File(path)), ""))
             else:
                 found = "MATLAB 5", list(_loaded(_variables(path), ""))
         yield found
+
+
+def _is_hdf5(path: Path) -> bool:
+    with path.open("rb") as file:
+        if file.read(10) == b"MATLAB 5.0":
+            return False
+    import h5py
+
+    return h5py.is_hdf5(path)
 
 
 def _variables(path: Path) -> dict[str, Any]:

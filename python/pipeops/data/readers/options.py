@@ -53,6 +53,8 @@ class Reading:
     usual_rate: float | None = None
     misstated_rate: float | None = None
     usually_rows: bool = False
+    # Whether it is opened only to be described, so that a waveform need not be decoded.
+    to_describe: bool = False
 
     def __post_init__(self) -> None:
         for name in ("sample_rate", "end", "usual_rate", "misstated_rate"):

@@ -44,9 +44,8 @@ def _left_out(table: Table, reading: Reading) -> set[int]:
     if any(titles):
         ends = {*range(min(len(titles), 8)), *range(len(titles))[-8:]}
         places |= {place for place in ends if not titles[place] or roles.by_title(titles[place])}
-    table.text.seek(0)
-    lines = (line for number, line in enumerate(table.text) if number >= table.layout.skipped)
-    rows = (row for row in split(lines, table.layout.separator) if any(map(str.strip, row)))
+    table.layout.seek_data(table.text)
+    rows = (row for row in split(table.text, table.layout.separator) if any(map(str.strip, row)))
     head = [row for _, row in zip(range(8), rows, strict=False)]
     first = min(numbers)
     counts = [row[first].strip() for row in head if first < len(row)]
@@ -58,10 +57,8 @@ def _left_out(table: Table, reading: Reading) -> set[int]:
 
 def _values(name: str, table: Table, reading: Reading) -> Iterator[NDArray[np.float64]]:
     layout, left_out = table.layout, sorted(_left_out(table, reading), reverse=True)
-    table.text.seek(0)
-    for line, text in enumerate(table.text, 1):
-        if line <= layout.skipped:
-            continue
+    layout.seek_data(table.text)
+    for line, text in enumerate(table.text, layout.skipped + 1):
         cells = next(split([text], layout.separator), [])
         for place in left_out:
             del cells[place : place + 1]

@@ -126,6 +126,12 @@ def _resolved(keys: list[int], rows: int, order: str | None) -> list[int]:
     )
 
 
+def _first_known(column: Column) -> Any:
+    """NaN or NaT if its first rows have none."""
+    head = column.read(0, min(column.length, 4096))
+    return head[np.isnan(head).argmin()]
+
+
 def timed(keys: Column, seconds: Column, offsets: Column, order: str | None) -> Column:
     """A column of seconds since the first stamp, from the three parts that :func:`decode` gives."""
     distinct = np.unique(np.concatenate([np.unique(block) for block in keys.blocks()]))
@@ -138,7 +144,7 @@ def timed(keys: Column, seconds: Column, offsets: Column, order: str | None) -> 
     except ValueError as error:
         return replace(seconds, clock=Clock(EPOCH), fault=f"column {keys.name!r} {error}")
     days = np.append(np.array(known, np.float64) - known[0], np.nan)
-    offset = float(offsets.read(0, 1)[0])
+    offset = float(_first_known(offsets))
     zone = None if np.isnan(offset) else timezone(timedelta(seconds=offset))
 
     def read(start: int, stop: int) -> Floats:
@@ -155,7 +161,7 @@ def timed(keys: Column, seconds: Column, offsets: Column, order: str | None) -> 
 
 def from_datetimes(column: Column) -> Column:
     """For a column of NumPy's datetime64."""
-    first = column.read(0, 1)[0].astype("datetime64[us]")
+    first = _first_known(column).astype("datetime64[us]")
 
     def read(start: int, stop: int) -> Floats:
         return (column.read(start, stop) - first) / np.timedelta64(1, "s")

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pipeops.data import limits
 from pipeops.data.names import label_text
-from pipeops.data.readers import roles, stamps
+from pipeops.data.readers import plain, roles, stamps
 from pipeops.data.readers.columns import Column
 from pipeops.data.readers.layout import Layout
 from pipeops.data.readers.options import Reading
@@ -34,7 +34,7 @@ class _Decoder:
 
     def decode(self, cells: Any) -> NDArray[np.float64]:
         if cells.dtype.kind in "fiu":
-            values = cells.to_numpy(np.float64)
+            values = np.asarray(cells, np.float64)
         else:
             values, wrong = self.layout.notation.numbers(cells.astype(str).where(cells.notna()))
             self.note(cells, wrong)
@@ -102,9 +102,7 @@ class _Stamps(_Decoder):
 def _frames(name: str, text: TextIO, layout: Layout, as_text: set[int]) -> Iterator[Any]:
     import pandas as pd
 
-    text.seek(0)
-    for _ in range(layout.skipped):
-        text.readline()
+    layout.seek_data(text)
     width = len(layout.titles)
     decimal = layout.notation.mark or "."
     # pandas cannot take the separator for the decimal mark, even inside quotes.
@@ -152,6 +150,15 @@ def _with_dropouts(frames: Iterator[Any]) -> Iterator[Any]:
         yield frame.reindex(np.sort(np.concatenate([lines, *lost]))) if lost else frame
 
 
+def _blocks(name: str, text: TextIO, layout: Layout, as_text: set[int]) -> Iterator[Any]:
+    """Of rows. Each gives a column's cells by its place."""
+    if not as_text and (columns := plain.columns(text, layout)) is not None:
+        return iter([columns])
+    frames = _frames(name, text, layout, as_text)
+    is_timed = layout.stamps or roles.Role.TIME in map(roles.by_title, layout.titles)
+    return _with_dropouts(frames) if layout.is_verbatim and not is_timed else frames
+
+
 def read_table(name: str, text: TextIO, layout: Layout, reading: Reading) -> list[Column]:
     if not reading.selectors and len(layout.numbers) > limits.MOST_CHANNELS + 8:
         check_channel_count(name, len(layout.numbers))
@@ -169,9 +176,7 @@ def read_table(name: str, text: TextIO, layout: Layout, reading: Reading) -> lis
         for place in range(len(layout.titles))
     ]
     spool = Spool(np.float64, lasting=False)
-    frames = _frames(name, text, layout, labels | layout.stamps)
-    is_timed = layout.stamps or roles.Role.TIME in map(roles.by_title, layout.titles)
-    for frame in _with_dropouts(frames) if layout.is_verbatim and not is_timed else frames:
+    for frame in _blocks(name, text, layout, labels | layout.stamps):
         spool.append(np.concatenate([each.decode(frame[each.place]) for each in decoders]))
     columns, stamped, row = [], [], 0
     for decoder in decoders:

@@ -2,12 +2,14 @@
 
 import csv
 from importlib import import_module
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import soundfile
 
-from pipeops import _scalars
+from pipeops import _scalars, _threads
 from pipeops.data.folders import new_folder
 from pipeops.data.recordings import PathLike
 
@@ -20,7 +22,7 @@ _SIMULATORS = {
     "vmd-rf": "sewer_echoes",
     "features-rf": "pipe_acoustics",
 }
-_MOST_IN_A_FILE, _MOST_IN_ALL = 2**27, 2**33
+_MOST_IN_A_FILE, _MOST_IN_ALL, _MOST_AT_ONCE = 2**27, 2**33, 2**21
 
 
 def simulate(
@@ -63,20 +65,24 @@ def simulate(
         "the values in all", samples * channels * count * len(simulator.STATES), most=_MOST_IN_ALL
     )
     _scalars.integer("seed", seed, least=0)
+    states = list(simulator.STATES)
+
+    def written(place: tuple[int, int]) -> tuple[str, str]:
+        label, random = states[place[0]], np.random.default_rng([seed, *place])
+        path = f"{label}/simulated-{place[1]:03d}.{'csv' if is_log else 'wav'}"
+        (folder / label).mkdir(exist_ok=True)
+        if is_log:
+            simulator.write(simulator.record(label, random, samples, rate), folder / path)
+        else:
+            heard = simulator.record(label, random, samples, rate, channels)
+            soundfile.write(folder / path, heard.T, rate, "PCM_24")
+        return path, label
+
     with new_folder(out) as folder, (folder / "manifest.csv").open("w", newline="") as file:
-        manifest = csv.writer(file)
-        manifest.writerow(["path", "label"])
-        for state, label in enumerate(simulator.STATES):
-            (folder / label).mkdir()
-            for number in range(count):
-                random = np.random.default_rng([seed, state, number])
-                path = f"{label}/simulated-{number:03d}.{'csv' if is_log else 'wav'}"
-                if is_log:
-                    simulator.write(simulator.record(label, random, samples, rate), folder / path)
-                else:
-                    heard = simulator.record(label, random, samples, rate, channels)
-                    soundfile.write(folder / path, heard.T, rate, "PCM_24")
-                manifest.writerow([path, label])
+        # A long recording takes gigabytes to make, so those are made one at a time.
+        each: Any = _threads.mapped if samples * channels <= _MOST_AT_ONCE else map
+        rows = list(each(written, product(range(len(states)), range(count))))
+        csv.writer(file).writerows([("path", "label"), *rows])
         if hasattr(simulator, "probe"):
             pair = simulator.probe(np.random.default_rng(seed), rate)
             for stem, signal in zip(("sweep", "echoes"), pair, strict=True):

@@ -1,6 +1,5 @@
 """The part of a recording that a picture shows, and what all pictures share."""
 
-import os
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pipeops import _scalars
-from pipeops.data.readers import Reading, from_array, open_recording
+from pipeops.data.folders import check_writable
+from pipeops.data.readers import Reading, open_source
 from pipeops.data.recordings import PathLike, Recording, Samples
 from pipeops.signals.gaps import fill_gaps
 
@@ -30,10 +30,7 @@ class Excerpt:
 
     @classmethod
     def of(cls, source: PathLike | ArrayLike, channel: int | None, reading: Reading) -> "Excerpt":
-        if isinstance(source, (str, os.PathLike)):
-            recording = open_recording(source, reading)
-        else:
-            recording = from_array("array", source, reading, 1.0)
+        recording = open_source(source, reading, array_rate=1.0)
         count = recording.n_channels
         only = None if channel is None else _scalars.integer("channel", channel, most=count) - 1
         excerpt = cls(recording, *reading.span(recording), range(count) if only is None else [only])
@@ -48,14 +45,6 @@ class Excerpt:
     def read(self, start: int, stop: int) -> Samples:
         samples = self.recording.read(self.first + start, self.first + stop)[self.channels]
         return fill_gaps(samples) if self.recording.is_log else samples
-
-    def refuse_missing(self, samples: Samples, start: int) -> None:
-        if not (finite := np.isfinite(samples).all(0)).all():
-            raise ValueError(
-                f"{self.recording.name} holds NaN or infinity at "
-                f"{(self.first + start + finite.argmin()) / self.rate:g} s; "
-                "draw a stretch without it"
-            )
 
     def titles(self) -> list[str]:
         """A title for each channel, which is empty for a recording's one nameless channel."""
@@ -111,8 +100,12 @@ def check_target(out: PathLike | None) -> None:
     if out is not None:
         endings = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
         _scalars.choice("the picture's ending", Path(out).suffix.lower(), endings)
-        if not Path(out).parent.is_dir():
-            raise FileNotFoundError(f"{Path(out).parent} is not a folder; make it first")
+        check_writable(Path(out))
+
+
+def quick_encoding(format: str) -> dict[str, Any]:
+    """For ``savefig``: zlib's usual level is slower, for a slightly smaller file."""
+    return {"pil_kwargs": {"compress_level": 3}} if format.lower() == "png" else {}
 
 
 def saved(figure: "Figure", out: PathLike | None) -> "Figure":
@@ -120,5 +113,5 @@ def saved(figure: "Figure", out: PathLike | None) -> "Figure":
         with warnings.catch_warnings():
             # A name in a script that the font lacks would warn once for each letter.
             warnings.filterwarnings("ignore", "Glyph .* missing")
-            figure.savefig(out)
+            figure.savefig(out, **quick_encoding(Path(out).suffix[1:]))
     return figure

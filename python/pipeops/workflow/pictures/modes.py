@@ -43,7 +43,7 @@ def plot_vmd(
             f"{0.99 * _MOST_MODE_VALUES / most / excerpt.rate:.3g} s apart"
         )
     samples = excerpt.read(0, excerpt.length)
-    excerpt.refuse_missing(samples, 0)
+    excerpt.recording.refuse_missing(samples, excerpt.first)
     signal = torch.from_numpy(samples[0])
     count = n_modes or int(ops.choose_n_modes(signal, alpha=alpha))
     found = ops.vmd(signal, count, excerpt.rate, alpha=alpha)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from pipeops import _scalars
 from pipeops.data.recordings import Samples
 from pipeops.workflow.pictures.excerpt import COLUMNS, Excerpt
+from pipeops.workflow.pictures.transform import DEVIATIONS, pooled_power
 
 _STRETCH = 1 << 22
 _LONGEST_CELL = 1 << 16
@@ -41,15 +42,11 @@ def measure(
     excerpt: Excerpt, frequencies: NDArray[np.float64], omega0: float, allow_missing: bool
 ) -> Power:
     """A stretch at a time, each read with enough to either side. Columns are whole cells."""
-    import torch
-
-    from pipeops import ops
-
     cells_in_column = -(-excerpt.length // (COLUMNS * _LONGEST_CELL))
     cell = -(-excerpt.length // (COLUMNS * cells_in_column))
     cells = -(-excerpt.length // cell)
     columns = -(-cells // cells_in_column)
-    reach = int(5.5 * omega0 * excerpt.rate / (2 * np.pi * frequencies[0]))
+    reach = int(DEVIATIONS * omega0 * excerpt.rate / (2 * np.pi * frequencies[0]))
     if reach > _LONGEST_REACH:
         raise ValueError(
             f"a wavelet of {frequencies[0]:g} Hz is too long to draw at {excerpt.rate:g} Hz; "
@@ -65,18 +62,17 @@ def measure(
         low, high = max(first - margin, 0), min(end + margin, cells)
         samples = excerpt.read(low * cell, min(high * cell, excerpt.length))
         if not allow_missing:
-            excerpt.refuse_missing(samples, low * cell)
+            excerpt.recording.refuse_missing(samples, excerpt.first + low * cell)
         if short := -samples.shape[1] % cell:
             samples = np.pad(samples, [(0, 0), (0, short)], "reflect")
         inner = samples.reshape(len(samples), -1, cell)[:, first - low : end - low]
         least, most = np.fmin.reduce(inner, 2).T, np.fmax.reduce(inner, 2).T
-        signal = torch.from_numpy(_bridged(samples) if allow_missing else samples)
-        signal -= signal.mean(1, keepdim=True)
-        power = ops.scalogram(
-            signal, frequencies, excerpt.rate, width=high - low, omega0=omega0, padding="reflect"
-        )[..., first - low : end - low]
+        signal = _bridged(samples) if allow_missing else samples
+        signal -= signal.mean(1, np.float64, keepdims=True)
+        power = pooled_power(signal, frequencies / excerpt.rate, high - low, omega0)
+        power = power[..., first - low : end - low]
         places, is_known = np.arange(first, end) // cells_in_column, np.isfinite(most)
-        np.add.at(sums, places, power.permute(2, 0, 1).numpy() * is_known[..., None])
+        np.add.at(sums, places, power.transpose(2, 0, 1) * is_known[..., None])
         np.add.at(counts, places, is_known)
         np.fmin.at(lowest, places, least)
         np.fmax.at(highest, places, most)

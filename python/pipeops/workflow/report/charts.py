@@ -33,11 +33,11 @@ def new_figure(width: float = 4.8, height: float = 3.6) -> "Figure":
     return Figure(figsize=(width, height), dpi=150, layout="constrained")
 
 
-def embedded(figure: "Figure", format: str = "png") -> str:
+def embedded(figure: "Figure") -> str:
     """A data URL."""
     picture = io.BytesIO()
-    figure.savefig(picture, format=format)
-    return f"data:image/{format};base64,{base64.b64encode(picture.getvalue()).decode()}"
+    figure.savefig(picture, format="png")
+    return f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
 
 
 def _panel(figure: "Figure", *place: int, **settings: Any) -> Any:
