@@ -125,7 +125,7 @@ def scalogram(path, out):
     return hertz[image.mean(1).argmax()]
 
 
-def vmd(path, out, n_modes, package="vmdrs_py"):
+def vmd(path, out, n_modes, package="fast_vmdpy"):
     from importlib import import_module
 
     import matplotlib.pyplot as plt
@@ -141,7 +141,7 @@ def vmd(path, out, n_modes, package="vmdrs_py"):
     )
     for (left, right), wave in zip(panels, [x, *modes], strict=True):
         left.plot(np.arange(len(wave)) / rate, wave, linewidth=0.5)
-        right.psd(wave, 4096, rate, noverlap=2048, linewidth=0.7)
+        right.psd(wave, NFFT=4096, Fs=rate, noverlap=2048, linewidth=0.7)
     figure.savefig(out)
     return sorted(history[-1] * rate)
 

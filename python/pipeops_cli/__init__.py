@@ -21,10 +21,16 @@ def run() -> NoReturn:
     gc.set_threshold(50_000)
     status: list[int] = []
     # First in, so last out: it follows the libraries' handlers, and skips only the teardown.
-    atexit.register(lambda: status and os._exit(*status))
+    atexit.register(_leave, status)
     status.append(main())
-    sys.stdout.flush()
     sys.exit(*status)
+
+
+def _leave(status: list[int]) -> None:
+    if status:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(*status)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

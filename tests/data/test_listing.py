@@ -113,4 +113,5 @@ def test_a_manifest_finds_files_whatever_their_case_or_accents(tmp_path):
     write(tmp_path / "Site A" / "fuite\u0301.WAV", tone("hum", 0))
     rows = [{"Path": "site a\\Fuité.wav", "label": "hum", "start": 0.25, "sample_rate": 1000}]
     pd.DataFrame(rows).to_excel(tmp_path / "Manifest.xlsx", index=False)
-    assert list_recordings(tmp_path, Reading(end=1.5))[0][1:4] == ("hum", 0.25, 1.5)
+    first = list_recordings(tmp_path, Reading(end=1.5))[0]
+    assert (first.label, first.start, first.end) == ("hum", 0.25, 1.5)

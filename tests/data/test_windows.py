@@ -1,10 +1,12 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeops.data.augmentation import add_noise, colour, stretch
+from pipeops.data.augmentation import add_noise, colour, stretch, with_noisy_copies
 from pipeops.data.framing import Framing
 from pipeops.data.readers import open_recording
 from pipeops.data.recordings import InMemory
@@ -86,3 +88,24 @@ def test_stretch_moves_a_tone_by_up_to_the_share_asked_for():
     tones = (2 * torch.pi * 0.2 * torch.arange(5000.0)).sin().expand(100, 1, -1)
     peaks = torch.fft.rfft(stretch(tones, 0.03, torch.Generator().manual_seed(0))).abs().argmax(2)
     assert (peaks.min().item(), peaks.max().item()) == pytest.approx((971, 1031), abs=4)
+
+
+def test_arrays_get_the_same_noise_and_colour_as_tensors():
+    tones = np.tile(np.sin(0.7 * np.arange(512, dtype=np.float32)), (2000, 1, 1))
+    decibels = 20 * np.log10(colour(tones, 3, np.random.default_rng(0)).std(2) / tones.std(2))
+    assert (decibels.mean(), decibels.std()) == pytest.approx((0, 3), abs=0.25)
+    batch = with_noisy_copies(tones, 0.25, (10, 10), np.random.default_rng(0))
+    assert (batch.dtype, len(batch)) == (np.float32, 2500)
+    assert (batch[2000:] - tones[:500]).var() == pytest.approx(0.05, rel=0.02)
+
+
+def test_an_awkward_ratio_of_rates_keeps_the_filter_small():
+    tone = InMemory("a", np.sin(2 * np.pi * 50e-6 * np.arange(300_000)), 1e6)
+    tracemalloc.start()
+    found = tone.conformed(1023.541, 1).read(100, 200)[0]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4e8
+    assert found == pytest.approx(
+        np.sin(2 * np.pi * 50 * np.arange(100, 200) / 1023.541), abs=0.002
+    )

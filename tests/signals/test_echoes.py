@@ -2,9 +2,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.signal import hilbert
+from scipy.fft import next_fast_len
+from scipy.signal import chirp, hilbert
+from scipy.signal.windows import tukey
 
 from pipeops import signals
+from pipeops.signals._arrays import fast_length
+from pipeops.signals.echoes import _envelope
 
 RATE = 44_100
 SWEEP = signals.sweep(seconds=0.2)
@@ -68,3 +72,18 @@ def test_refusals():
     for recording in (noise, noise[:10_000], 0 * noise):
         with pytest.raises(ValueError, match="no pulse"):
             signals.find_echoes(signals.impulse_response(recording, SWEEP), RATE)
+
+
+def test_the_sweep_and_the_envelope_are_scipys():
+    wanted = chirp(np.arange(len(SWEEP)) / RATE, 100, 0.2, 6000, phi=-90) * tukey(len(SWEEP), 0.02)
+    np.testing.assert_allclose(SWEEP, wanted, atol=1e-9)
+    for length in (9000, 150_000):
+        x = np.pad(SWEEP, (0, length - len(SWEEP)))
+        wanted = np.abs(hilbert(x - np.median(x), 4 * length))[:length]
+        np.testing.assert_allclose(_envelope(x)[1:-1], wanted, atol=2e-3)
+
+
+@given(st.integers(1, 10**8))
+def test_a_fast_length_is_near_scipys(least):
+    assert least <= fast_length(least) <= 1.05 * next_fast_len(least, real=True)
+    assert next_fast_len(fast_length(least), real=True) == fast_length(least)

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeops import signals
+from pipeops.signals._arrays import median
 
 
 def test_a_hit_by_hand():
@@ -48,3 +49,16 @@ def test_attenuation_and_the_surveillance_distance():
 def test_refusals(x):
     with pytest.raises((TypeError, ValueError), match=r"^x h"):
         signals.detect_hits(x, 1e6)
+
+
+@given(st.integers(1, 300), st.integers(1, 50))
+def test_the_median_is_numpys(length, levels):
+    values = np.random.default_rng(length).integers(levels, size=(2, length)) - 7.25
+    np.testing.assert_array_equal(median(values), np.median(values, 1))
+
+
+def test_float32_gives_the_hits_of_float64():
+    x = (5 + np.random.default_rng(0).normal(0, 0.001, 9000)).astype(np.float32)
+    x[4000:4400] += np.cos(np.arange(400)) * np.exp(-np.arange(400) / 80)
+    (single,), (double,) = (signals.detect_hits(each, 1e6) for each in (x, x.astype(float)))
+    assert single == pytest.approx(double, rel=1e-5)

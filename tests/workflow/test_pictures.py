@@ -127,3 +127,9 @@ def test_events_lie_in_their_lanes_over_the_scalogram(tmp_path):
     np.testing.assert_allclose(found, [(3, 5, 1), (1, 3, 0.5), (5, 6, 1)])
     assert [bool(bars.get_hatch()) for bars in strip.collections] == [True, False, False]
     assert panel.get_xlim() == pytest.approx((1, 6), abs=0.01)
+
+
+def test_a_folder_is_refused_as_the_picture_before_any_work(tmp_path):
+    (tmp_path / "a.png").mkdir()
+    with pytest.raises(IsADirectoryError, match="is a folder"):
+        pipeops.plot_scalogram("never opened.wav", tmp_path / "a.png")

@@ -3,8 +3,10 @@ import itertools
 import numpy as np
 import pytest
 from scipy.stats import binomtest
+from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
 
 import pipeops
+from pipeops.workflow.scores import window_scores
 from pipeops.workflow.statistics import interval, paired_p_value
 from support.recordings import FOREST, RATE, class_folders, tone, write
 
@@ -92,3 +94,17 @@ def test_compare_tells_a_worse_model_from_the_baseline(data):
     assert found["features-rf"]["fold_accuracy"] == [1, 1]
     assert found["tlcn"]["difference"] == pytest.approx(found["tlcn"]["accuracy"] - 1)
     assert found["tlcn"]["p_value"] < 0.05
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_scores_are_scikit_learns(seed):
+    random = np.random.default_rng(seed)
+    truth, chances = random.integers(3, size=40), random.integers(1, 5, (40, 5)) * [1, 1, 0.1, 1, 0]
+    found = window_scores("abcde", truth, chances, np.arange(40))["classes"].values()
+    wanted = precision_recall_fscore_support(
+        truth, chances.argmax(1), labels=range(5), zero_division=0
+    )
+    for key, values in zip(("precision", "recall", "f1", "windows"), wanted, strict=True):
+        assert [each[key] for each in found] == pytest.approx(values)
+    areas = [roc_auc_score(truth == n, chances[:, n]) for n in range(3)]
+    assert [each["auc"] for each in found] == pytest.approx([*areas, None, None])

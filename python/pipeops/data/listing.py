@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from pipeops.data.label_files import read_labels
 from pipeops.data.manifest import NoHeaderError, Row, is_manifest, read_manifest
@@ -14,6 +13,7 @@ from pipeops.data.readers import Reading, open_recording, open_recordings
 from pipeops.data.readers.columns import NoSignalError
 from pipeops.data.readers.opening import SUFFIXES, TABLE_SUFFIXES
 from pipeops.data.recordings import PathLike, Recording
+from pipeops.data.segments import Segment
 
 # The most that a stray table of numbers may hold: a page of notes, and a line for each file.
 _NOTE_BYTES, _INVENTORY_BYTES = 1 << 13, 256
@@ -21,34 +21,19 @@ _NOTE_BYTES, _INVENTORY_BYTES = 1 << 13, 256
 _log = logging.getLogger("pipeops")
 
 
-class Entry(NamedTuple):
-    """Seconds ``[start, end)`` of a recording. With no label, its ``row_labels`` apply."""
-
-    recording: Recording
-    label: str | None
-    start: float
-    end: float
-    group: str | None = None
-    split: str | None = None
-
-
-def list_recordings(data: PathLike, reading: Reading | None = None) -> list[Entry]:
+def list_recordings(data: PathLike, reading: Reading | None = None) -> list[Segment]:
     """Opens every recording, so that one that cannot be read is named before any work starts."""
     path, reading = Path(data), reading or Reading()
     if not path.exists():
         raise FileNotFoundError(
             f"{path} does not exist; pass a folder of classes or a manifest CSV"
         )
-    entries = _from_folder(path, reading) if path.is_dir() else _from_file(path, reading)
-    labels = {entry.label for entry in entries if entry.label}
-    for entry in entries:
-        if entry.label is None and entry.recording.row_labels:
-            labels.update(entry.recording.row_labels.names)
-    refuse_near_twins(path, "label", labels)
-    return entries
+    segments = _from_folder(path, reading) if path.is_dir() else _from_file(path, reading)
+    refuse_near_twins(path, "label", {label for each in segments for label in each.labels})
+    return segments
 
 
-def _from_file(path: Path, reading: Reading) -> list[Entry]:
+def _from_file(path: Path, reading: Reading) -> list[Segment]:
     if reading.labels:
         return _from_rows(path, Path(reading.labels), reading)
     if reading.any_label_column and not is_manifest(path):
@@ -60,23 +45,23 @@ def _from_file(path: Path, reading: Reading) -> list[Entry]:
             f"{error}. A log needs --label-column, and a table of signals needs --labels"
         ) from None
     opened: dict[tuple[Path, float | None], Recording] = {}
-    entries = []
+    segments = []
     for row in rows:
         key = (row.path, row.sample_rate or reading.sample_rate)
         try:
             if key not in opened:
                 opened[key] = open_recording(row.path, replace(reading, sample_rate=key[1]))
-            entries.append(_stretch(opened[key], row, reading))
+            segments.append(_stretch(opened[key], row, reading))
         except (OSError, ValueError) as error:
             kind = type(error) if isinstance(error, OSError) else ValueError
             raise kind(f"{row.place}: {error}") from None
-    entries = [entry for entry in entries if entry.start <= entry.end]
-    if not entries:
+    segments = [segment for segment in segments if segment.start <= segment.end]
+    if not segments:
         raise ValueError(f"no row of {path} lies between --start and --end; widen them")
-    return entries
+    return segments
 
 
-def _whole(recording: Recording, label: str | None, reading: Reading) -> Entry:
+def _whole(recording: Recording, label: str | None, reading: Reading) -> Segment:
     # Labels by file win over a column that is only remembered from training.
     if reading.label_column or not label:
         label = None
@@ -84,10 +69,10 @@ def _whole(recording: Recording, label: str | None, reading: Reading) -> Entry:
             raise ValueError(
                 f"{recording.name} has no label; give it one, or pass --label-column for a log"
             )
-    return Entry(recording, label, *reading.span(recording))
+    return Segment(recording, label, *reading.span(recording))
 
 
-def _stretch(recording: Recording, row: Row, reading: Reading) -> Entry:
+def _stretch(recording: Recording, row: Row, reading: Reading) -> Segment:
     seconds = recording.seconds
     start, end = row.start or 0.0, seconds if row.end is None else row.end
     # People round a recording's length when they write it down.
@@ -97,12 +82,16 @@ def _stretch(recording: Recording, row: Row, reading: Reading) -> Entry:
             f"lasts {seconds:g} s; give start and end in seconds"
         )
     whole = _whole(recording, row.label, reading)
-    return whole._replace(
-        start=max(start, whole.start), end=min(end, whole.end), group=row.group, split=row.split
+    return replace(
+        whole,
+        start=max(start, whole.start),
+        end=min(end, whole.end),
+        group=row.group,
+        split=row.split,
     )
 
 
-def _from_rows(table: Path, labels: Path, reading: Reading) -> list[Entry]:
+def _from_rows(table: Path, labels: Path, reading: Reading) -> list[Segment]:
     recordings = open_recordings(table, replace(reading, rows=True))
     rows = read_labels(labels, len(recordings))
     if len(rows) != len(recordings):
@@ -113,7 +102,7 @@ def _from_rows(table: Path, labels: Path, reading: Reading) -> list[Entry]:
     return [_stretch(*pair, reading) for pair in zip(recordings, rows, strict=True)]
 
 
-def _from_folder(folder: Path, reading: Reading) -> list[Entry]:
+def _from_folder(folder: Path, reading: Reading) -> list[Segment]:
     files = sorted(_visible_files(folder))
     known = [path for path in files if path.suffix.lower() in SUFFIXES]
     on_top = [path for path in known if path.parent == folder]
@@ -126,17 +115,17 @@ def _from_folder(folder: Path, reading: Reading) -> list[Entry]:
         return _from_rows(*pair, reading)
     if not reading.label_column and (len(on_top) < len(known) or not reading.usual_label_column):
         known = [path for path in known if path.parent != folder]
-    entries = _opened(folder, known, reading)
-    if not entries:
+    segments = _opened(folder, known, reading)
+    if not segments:
         raise ValueError(
             f"{folder} has no recordings in subfolders; make a subfolder for each class, "
             "or pass --label-column for logs"
         )
-    used = {entry.recording.name for entry in entries}
+    used = {segment.recording.name for segment in segments}
     if stray := [str(path.relative_to(folder)) for path in files if str(path) not in used]:
         names = listed(stray, 5)
         _log.warning("Skipped %d file(s) that are not a class's recordings: %s", len(stray), names)
-    return entries
+    return segments
 
 
 def _table_and_labels(files: list[Path], reading: Reading) -> tuple[Path, Path] | None:
@@ -155,8 +144,8 @@ def _table_and_labels(files: list[Path], reading: Reading) -> tuple[Path, Path] 
     return None
 
 
-def _opened(folder: Path, paths: list[Path], reading: Reading) -> list[Entry]:
-    entries, failures = [], []
+def _opened(folder: Path, paths: list[Path], reading: Reading) -> list[Segment]:
+    segments, failures = [], []
     for path in paths:
         parts = path.relative_to(folder).parts
         by_split = parts[0].casefold() in ("train", "training", "test", "testing")
@@ -176,17 +165,17 @@ def _opened(folder: Path, paths: list[Path], reading: Reading) -> list[Entry]:
             failures.append((path, error))
             continue
         by_folder = len(parts) > 1 and recording.row_labels is None
-        entries.append(_whole(recording, tidy(parts[0]) if by_folder else None, reading))
+        segments.append(_whole(recording, tidy(parts[0]) if by_folder else None, reading))
     # Notes and inventories share their endings with recordings. Where recordings do have that
     # ending, or a class has nothing else, a fault must not pass for a stray file.
-    endings = {Path(entry.recording.name).suffix.lower() for entry in entries}
-    classes = {Path(entry.recording.name).relative_to(folder).parts[0] for entry in entries}
+    endings = {Path(segment.recording.name).suffix.lower() for segment in segments}
+    classes = {Path(segment.recording.name).relative_to(folder).parts[0] for segment in segments}
     for path, failure in failures:
         ending, is_prose = path.suffix.lower(), isinstance(failure, NoSignalError)
         is_alone = path.parent != folder and path.relative_to(folder).parts[0] not in classes
-        if not (is_prose and ending == ".txt") and (ending in endings or is_alone or not entries):
+        if not (is_prose and ending == ".txt") and (ending in endings or is_alone or not segments):
             raise failure
-    return entries
+    return segments
 
 
 def _visible_files(folder: Path) -> Iterator[Path]:

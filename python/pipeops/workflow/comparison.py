@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from pipeops import _scalars
 from pipeops import models as catalogue
 from pipeops.data.readers import Reading
-from pipeops.data.segments import Data, Segment
+from pipeops.data.segments import Segment
+from pipeops.data.sources import Data
 from pipeops.data.splits import folds as draw_folds
 from pipeops.data.windows import Windows
 from pipeops.workflow import scores as scoring

@@ -15,7 +15,8 @@ from pipeops.data.framing import Framing
 from pipeops.data.giveaways import refuse_giveaways
 from pipeops.data.groups import grouped_by_name, join_copies, linked
 from pipeops.data.readers import Reading
-from pipeops.data.segments import Data, Segment, marked, read_segments
+from pipeops.data.segments import Segment, marked
+from pipeops.data.sources import Data, read_segments
 from pipeops.data.windows import check_count
 
 MOST_CLASSES = 1000

@@ -14,7 +14,8 @@ from pipeops.data.folders import check_writable
 from pipeops.data.framing import log_changes
 from pipeops.data.groups import grouped_by_name, join_copies
 from pipeops.data.recordings import PathLike, Samples
-from pipeops.data.segments import Data, marked, read_segments
+from pipeops.data.segments import marked
+from pipeops.data.sources import Data, read_segments
 from pipeops.data.windows import Windows
 from pipeops.workflow import scores as scoring
 from pipeops.workflow.findings import gather_findings

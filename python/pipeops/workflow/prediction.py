@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from pipeops.data.framing import Block, Framing, log_changes
 from pipeops.data.readers import Reading, from_array, open_recordings
 from pipeops.data.recordings import PathLike, Recording, real_array
-from pipeops.data.segments import array_recordings
+from pipeops.data.sources import array_recordings
 from pipeops.workflow.model import Model, as_model
 from pipeops.workflow.pictures.events import plot_events
 from pipeops.workflow.pictures.excerpt import check_target

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from pipeops import models
 from pipeops.data.readers import Reading
 from pipeops.data.recordings import PathLike
-from pipeops.data.segments import Data
+from pipeops.data.sources import Data
 from pipeops.data.splits import assign_splits
 from pipeops.workflow import storage
 from pipeops.workflow.checkpoints import Checkpoint, check_same_run

@@ -1,5 +1,6 @@
 """Every format gives the same recording, each written by another library than ours."""
 
+import gc
 import pickle
 import tracemalloc
 from datetime import datetime, timedelta
@@ -14,10 +15,11 @@ import scipy.io
 import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
+from nptdms import TdmsChannel
 
 import pipeops
 from pipeops.data import limits, recordings
-from pipeops.data.readers import Reading, open_recording
+from pipeops.data.readers import Reading, open_recording, sound
 from pipeops.data.readers.spool import Spool
 
 RATE = 800
@@ -208,7 +210,8 @@ def test_a_workbook_with_notes_dates_and_merged_labels(tmp_path):
     assert recording.row_labels.majority([660, 720], [720, 1200]) == ["dry", "wet"]
 
 
-def test_text_is_decoded_once_and_not_held_in_memory(tmp_path):
+def test_text_is_decoded_once_and_not_held_in_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr("pipeops.data.readers.plain._WORTH_PANDAS", 0)
     values = np.random.default_rng(0).integers(-99, 99, 400_000)
     (path := tmp_path / "a.csv").write_text("x\n" + "\n".join(map(str, values)))
     open_recording(path, Reading(RATE))
@@ -269,3 +272,27 @@ def test_a_much_faster_recording_is_resampled_in_bounded_pieces(monkeypatch):
     source.read = lambda start, stop: lengths.append(stop - start) or read(start, stop)
     np.testing.assert_allclose(whole(source.conformed(1000, 1)), expected, atol=1e-7)
     assert max(lengths) < 9000
+
+
+def test_a_long_tdms_chunk_is_not_read_again_for_each_block(tmp_path, monkeypatch):
+    tdms(path := tmp_path / "a.tdms", [("g", "x", SAMPLES[0], WAVEFORM)])
+    monkeypatch.setattr("pipeops.data.readers.tdms._SHORT_CHUNK", 10)
+    monkeypatch.setattr("pipeops.data.readers.decoded.BLOCK_VALUES", 4)
+    calls, read_data = [], TdmsChannel.read_data
+    monkeypatch.setattr(TdmsChannel, "read_data", lambda *a: calls.append(a) or read_data(*a))
+    np.testing.assert_allclose(open_recording(path).read(0, 200)[0], SAMPLES[0], rtol=1e-6)
+    assert len(calls) <= 5  # for 4 chunks, and 25 blocks
+
+
+def test_short_sound_files_stay_decoded_only_while_there_is_room(tmp_path, monkeypatch):
+    soundfile.write(path := tmp_path / "a.wav", SAMPLES[0], 800, "FLOAT")
+    gc.collect()
+    before = sound.SoundFile._kept_values
+    monkeypatch.setattr(sound, "_MOST_KEPT_VALUES", before + 450)
+    opened = [open_recording(path) for _ in range(3)]
+    for each in opened:
+        each.read(0, 200)[:] = 0
+        np.testing.assert_allclose(each.read(5, 200)[0], SAMPLES[0, 5:], rtol=1e-6)
+    assert sound.SoundFile._kept_values == before + 400
+    opened.clear()
+    assert sound.SoundFile._kept_values == before

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import pipeops
 from pipeops.data.readers import Reading, open_recording
 from pipeops.data.readers.columns import BLOCK_ROWS
+from pipeops.data.recordings import InMemory
 
 START = datetime(2024, 3, 14, 23, 58)
 NAN = np.nan
@@ -219,3 +220,26 @@ def test_times_and_labels_across_blocks(tmp_path):
     time[BLOCK_ROWS:] += 1
     np.savez(tmp_path / "a.npz", time=time, x=np.zeros(count, np.int8))
     assert open_recording(tmp_path / "a.npz").gaps == [(BLOCK_ROWS, BLOCK_ROWS + 1000)]
+
+
+def test_the_zone_counts_though_the_first_row_has_no_stamp(tmp_path):
+    winter = [f"2024-03-31T01:{minute}:00+01:00" for minute in range(50, 60)]
+    summer = [f"2024-03-31T03:0{minute}:00+02:00" for minute in range(10)]
+    recording = read(tmp_path, ["", *winter, *summer])
+    assert (recording.samples, recording.clock.text(0)) == (20, winter[0])
+
+
+def test_an_array_of_stamps_may_start_with_a_missing_one(tmp_path):
+    stamps = np.datetime64("2024-03-14T10:00:00") + np.arange(30)
+    stamps[0] = np.datetime64("NaT")
+    np.savez(tmp_path / "a.npz", when=stamps, x=np.arange(30) % 7)
+    recording = open_recording(tmp_path / "a.npz")
+    assert (recording.samples, recording.clock.text(0)) == (29, "2024-03-14T10:00:01")
+
+
+@given(st.integers(0, 130), st.integers(0, 130))
+def test_the_runs_of_any_stretch_are_its_samples_outside_gaps(first, end):
+    recording = InMemory("a", np.zeros(130), 1)
+    recording.gaps = [(10, 30), (31, 60), (100, 120)]
+    wanted = [n for n in range(first, end) if not any(a <= n < b for a, b in recording.gaps)]
+    assert [n for run in recording.runs(first, end) for n in range(*run)] == wanted

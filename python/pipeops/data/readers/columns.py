@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from pipeops.data.annotations import Clock
 
-BLOCK_ROWS = 1 << 20
+BLOCK_ROWS = 1 << 17  # stays in cache
 
 
 class NoSignalError(ValueError):

@@ -70,7 +70,7 @@ def _evenly_spaced(times: Column) -> Grid | None:
         if not 0 < steps.min() <= steps.max() < _STRETCHED * step:
             return None
         # In a short log, a few lost rows lengthen the mean step enough to pass for jitter.
-        if len(steps) < 64 and steps.max() > 1.9 * np.median(steps):
+        if times.length <= 64 and steps.max() > 1.9 * np.median(steps):
             return None
         line = first + step * (number * BLOCK_ROWS + np.arange(len(block)))
         worst = max(worst, np.abs(block - line).max())

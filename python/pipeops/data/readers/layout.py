@@ -38,9 +38,9 @@ class Layout:
     is_verbatim: bool = True
     sample_rates: dict[int, float] = field(default_factory=dict)
 
-    def seek_data(self, text: TextIO) -> None:
+    def seek_data(self, text: TextIO, row: int = 0) -> None:
         text.seek(0)
-        for _ in range(self.skipped):
+        for _ in range(self.skipped + row):
             text.readline()
 
 

@@ -25,7 +25,9 @@ def matlab_file(path: Path) -> Iterator[tuple[str, list[Array]]]:
             if _is_hdf5(path):
                 import h5py
 
-                found = "MATLAB 7.3", list(_stored(path, stack.enter_context(h5py.File(path)), ""))
+                # In h5py 3.11, only the root group lists the variables in their stored order.
+                root = stack.enter_context(h5py.File(path))["/"]
+                found = "MATLAB 7.3", list(_stored(path, root, ""))
             else:
                 found = "MATLAB 5", list(_loaded(_variables(path), ""))
         yield found

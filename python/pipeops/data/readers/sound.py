@@ -3,8 +3,9 @@
 import logging
 import os
 import re
+import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import soundfile
@@ -12,11 +13,17 @@ import soundfile
 from pipeops.data.readers.options import Reading
 from pipeops.data.recordings import Recording, Samples
 
+# Training reads each file many times, so the first short ones to be read stay decoded.
+_SHORT_VALUES, _MOST_KEPT_VALUES = 1 << 20, 1 << 25
+
 _log = logging.getLogger("pipeops")
 
 
 class SoundFile(Recording):
     """Full scale is 1."""
+
+    _kept: Samples | None = None
+    _kept_values = 0  # by all that are alive
 
     def __init__(self, name: str, reading: Reading):
         self.name = name
@@ -48,6 +55,25 @@ class SoundFile(Recording):
             ) from None
 
     def read(self, start: int, stop: int) -> Samples:
+        if self._kept is None and start == 0:
+            with suppress(ValueError):  # the damage may lie outside this stretch
+                self._keep()
+        if self._kept is None:
+            return self._decoded(start, stop)
+        return self._kept[:, start:stop].copy()
+
+    def _keep(self) -> None:
+        values = self.samples * self.n_channels
+        if values <= min(_SHORT_VALUES, _MOST_KEPT_VALUES - SoundFile._kept_values):
+            self._kept = self._decoded(0, self.samples)
+            SoundFile._count(values)
+            weakref.finalize(self, SoundFile._count, -values)
+
+    @staticmethod
+    def _count(values: int) -> None:
+        SoundFile._kept_values += values
+
+    def _decoded(self, start: int, stop: int) -> Samples:
         with self._opened() as file:
             file.seek(start)
             samples = file.read(stop - start, dtype="float32", always_2d=True)

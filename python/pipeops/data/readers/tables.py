@@ -1,5 +1,6 @@
 """Decodes a table of text into columns, a block at a time."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -99,10 +100,11 @@ class _Stamps(_Decoder):
         return f"{cell[:40]!r} is not a date or time; write it like 2024-03-14 10:15:00"
 
 
-def _frames(name: str, text: TextIO, layout: Layout, as_text: set[int]) -> Iterator[Any]:
+def _frames(name: str, text: TextIO, layout: Layout, as_text: set[int], done: int) -> Iterator[Any]:
+    """From after the first ``done`` lines of data. A row's index is its line among those."""
     import pandas as pd
 
-    layout.seek_data(text)
+    layout.seek_data(text, done)
     width = len(layout.titles)
     decimal = layout.notation.mark or "."
     # pandas cannot take the separator for the decimal mark, even inside quotes.
@@ -124,6 +126,7 @@ def _frames(name: str, text: TextIO, layout: Layout, as_text: set[int]) -> Itera
             low_memory=False,
             chunksize=max(_BLOCK_CELLS // layout.widest, 256),
         ):
+            frame.index += done
             filled = frame.notna().to_numpy()
             if (beyond := filled[:, width:].any(1)).any():
                 raise ValueError(
@@ -133,15 +136,16 @@ def _frames(name: str, text: TextIO, layout: Layout, as_text: set[int]) -> Itera
             yield frame if filled.any(1).all() else frame[filled.any(1)]
     except pd.errors.ParserError as error:
         cause = str(error).split("error: ")[-1].strip()
+        cause = re.sub(r"(?<=line )\d+|(?<=row )\d+", lambda at: str(int(at[0]) + done), cause)
         raise ValueError(
             f"{name} is not a regular table ({cause}, counting from its first row of data); "
             "mend that row, or close its quotation mark"
         ) from None
 
 
-def _with_dropouts(frames: Iterator[Any]) -> Iterator[Any]:
+def _with_dropouts(frames: Iterator[Any], done: int) -> Iterator[Any]:
     """A few empty rows are spacing. A long run of them amid data is time with no samples."""
-    last = None
+    last = done - 1 if done else None
     for frame in filter(len, frames):
         lines = frame.index.to_numpy()
         skips = np.diff(lines, prepend=lines[0] if last is None else last) - 1
@@ -152,11 +156,18 @@ def _with_dropouts(frames: Iterator[Any]) -> Iterator[Any]:
 
 def _blocks(name: str, text: TextIO, layout: Layout, as_text: set[int]) -> Iterator[Any]:
     """Of rows. Each gives a column's cells by its place."""
-    if not as_text and (columns := plain.columns(text, layout)) is not None:
-        return iter([columns])
-    frames = _frames(name, text, layout, as_text)
+    done = 0
+    if not as_text:
+        for columns in plain.blocks(text, layout):
+            if columns is None:
+                break
+            done += columns.shape[1]
+            yield columns
+        else:
+            return
+    frames = _frames(name, text, layout, as_text, done)
     is_timed = layout.stamps or roles.Role.TIME in map(roles.by_title, layout.titles)
-    return _with_dropouts(frames) if layout.is_verbatim and not is_timed else frames
+    yield from _with_dropouts(frames, done) if layout.is_verbatim and not is_timed else frames
 
 
 def read_table(name: str, text: TextIO, layout: Layout, reading: Reading) -> list[Column]:

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from pipeops.data.names import tidy
@@ -13,6 +14,8 @@ from pipeops.data.readers import stamps
 from pipeops.data.readers.columns import Column, Contents
 from pipeops.data.readers.damage import parsing
 from pipeops.data.readers.roles import rate_of_step, seconds_in
+
+_SHORT_CHUNK = 1 << 16
 
 
 @contextmanager
@@ -42,7 +45,7 @@ def _column(path: Path, channel: Any, grouped: bool) -> Column:
     column = Column(
         tidy(channel.name),
         len(channel),
-        partial(_read, path, channel),
+        _Reader(path, channel).read,
         str(channel.properties.get("unit_string", "")),
         group=f"{tidy(channel.group_name)}/" if grouped else "",
         sample_rate=rate_of_step(step * unit) if step > 0 and unit and not is_default else None,
@@ -51,6 +54,22 @@ def _column(path: Path, channel: Any, grouped: bool) -> Column:
     return stamps.from_datetimes(column) if channel.dtype.kind == "M" else column
 
 
-def _read(path: Path, channel: Any, start: int, stop: int) -> NDArray[Any]:
-    with parsing(path, "TDMS"):
-        return channel.read_data(start, stop - start)
+class _Reader:
+    """npTDMS reads a whole chunk for any part of it, and one chunk may be the whole file."""
+
+    def __init__(self, path: Path, channel: Any):
+        self._path, self._channel = path, channel
+        self._first, self._kept = 0, np.empty(0)
+
+    @cached_property
+    def _chunk(self) -> int:
+        return len(next(filter(len, self._channel.data_chunks())))
+
+    def read(self, start: int, stop: int) -> NDArray[Any]:
+        with parsing(self._path, "TDMS"):
+            if self._chunk <= _SHORT_CHUNK:
+                return self._channel.read_data(start, stop - start)
+            if start < self._first or stop > self._first + len(self._kept):
+                self._kept = self._channel.read_data(start, max(stop - start, self._chunk))
+                self._first = start
+        return self._kept[start - self._first : stop - self._first]

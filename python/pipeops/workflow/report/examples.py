@@ -24,7 +24,17 @@ def is_waveform(windows: Sequence[Samples], sample_rate: float) -> bool:
 
 
 def draw(windows: Sequence[Samples], sample_rate: float) -> Iterator["Figure"]:
-    return (_scalograms if is_waveform(windows, sample_rate) else _traces)(windows, sample_rate)
+    """They have the same scales and so one layout, which costs as much to find as to draw."""
+    drawing = _scalograms if is_waveform(windows, sample_rate) else _traces
+    places: list[Any] = []
+    for figure in drawing(windows, sample_rate):
+        if not places:
+            figure.draw_without_rendering()
+            places = [panel.get_position() for panel in figure.axes]
+        figure.set_layout_engine(None)
+        for panel, place in zip(figure.axes, places, strict=True):
+            panel.set_position(place)
+        yield figure
 
 
 def _limits(windows: Sequence[Samples], channel: int) -> tuple[float, float]:

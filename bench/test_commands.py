@@ -1,0 +1,119 @@
+"""Commands from start to exit, beside the scripts of command_rivals.py, on simulated recordings."""
+
+import json
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+import pytest
+import soundfile
+
+import command_rivals
+import pipeops
+
+
+def _output(*arguments):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def _command(*arguments):
+    return partial(_output, "-m", "pipeops", *arguments)
+
+
+def _script(*arguments):
+    return partial(_output, command_rivals.__file__, *arguments)
+
+
+def _lines(command):
+    return [json.loads(line) for line in command().splitlines()]
+
+
+def _race(race, work, command, parts, script):
+    race(f"pipeops {work}", command, {parts: partial(partial, script)}, target=1)
+
+
+def _pipe(folder, seconds):
+    """A leak's sound at 16 kHz."""
+    pipeops.simulate("cnn-gru", folder / "pipe", recordings=1, seconds=min(seconds, 5))
+    samples, rate = soundfile.read(folder / "pipe/severe-leak/simulated-000.wav")
+    soundfile.write(folder / "pipe.wav", np.resize(samples, seconds * rate), rate, "PCM_24")
+    return folder / "pipe.wav"
+
+
+def _trained(folder, model, **settings):
+    pipeops.simulate("cnn-gru", folder / "data", recordings=10)
+    pipeops.train(folder / "data", model, folder / "model", progress=False, **settings)
+    return folder / "model"
+
+
+def test_hits(race, tmp_path):
+    random, time = np.random.default_rng(0), np.arange(300)
+    x = 1e-3 * random.standard_normal((1000, 20_000), np.float32)
+    x[:, 900:1200] += random.uniform(0.2, 0.9, (1000, 1)) * np.exp(-time / 40) * np.cos(0.9 * time)
+    soundfile.write(path := tmp_path / "a.wav", x.ravel(), 10**6, "PCM_24")
+    command, script = _command("hits", path, "--json"), _script("hits", path)
+    found, wanted = _lines(command), json.loads(script())
+    for key in ("start", "peak", "energy"):
+        assert [hit[key] for hit in found] == pytest.approx([hit[key] for hit in wanted], rel=0.02)
+    _race(race, "hits, 20 s at 1 MHz", command, "soundfile, NumPy", script)
+
+
+def test_echoes(race, tmp_path):
+    sweep = pipeops.signals.sweep() / 2
+    heard = sum(size * np.pad(sweep, (at, 9000 - at)) for at, size in ((200, 1), (3000, 0.3)))
+    heard += np.random.default_rng(0).normal(0, 1e-3, len(heard))
+    paths = tmp_path / "heard.wav", tmp_path / "sweep.wav"
+    for path, samples in zip(paths, (heard, sweep), strict=True):
+        soundfile.write(path, samples, 44_100, "PCM_24")
+    command = _command("echoes", paths[0], "--sweep", paths[1], "--json")
+    script = _script("echoes", *paths)
+    distances = [echo["distance"] for echo in _lines(command)]
+    assert distances == pytest.approx(json.loads(script()), abs=0.01)
+    _race(race, "echoes, a sweep of 1 s", command, "soundfile, SciPy", script)
+
+
+def test_scalogram(race, tmp_path):
+    path, out = _pipe(tmp_path, 180), tmp_path / "a.png"
+    command, script = _command("scalogram", path, "--out", out), _script("scalogram", path, out)
+    mesh = pipeops.plot_scalogram(path).axes[0].collections[0]
+    loudest = mesh.get_coordinates()[mesh.get_array().mean(1).argmax(), 0, 1]
+    assert loudest == pytest.approx(json.loads(script()), rel=0.1)
+    _race(race, "scalogram, 3 minutes at 16 kHz", command, "fCWT, Matplotlib", script)
+
+
+def test_vmd(race, tmp_path):
+    path, out = _pipe(tmp_path, 3), tmp_path / "a.png"
+    command, script = (
+        _command("vmd", path, "--modes", 4, "--out", out),
+        _script("vmd", path, out, 4),
+    )
+    panels = pipeops.plot_vmd(path, n_modes=4).axes[2::2]
+    centres = [float(panel.get_ylabel().split()[2]) for panel in panels]
+    assert centres == pytest.approx(json.loads(script()), rel=0.02)
+    _race(race, "vmd, 4 modes of 3 s at 16 kHz", command, "fast-vmdpy, Matplotlib", script)
+
+
+def test_predict_with_a_network(race, tmp_path):
+    model, path = _trained(tmp_path, "cnn-gru", epochs=1), _pipe(tmp_path, 60)
+    command = _command("predict", model, path, "--json")
+    script = _script("predict_network", model, path)
+    chances = [list(window["probabilities"].values()) for window in pipeops.predict(model, path)]
+    np.testing.assert_allclose(chances, json.loads(script()), atol=1e-4)
+    _race(race, "predict, cnn-gru on a minute", command, "the same network in a loop", script)
+
+
+@pytest.mark.xfail(
+    reason="skops, which never unpickles, loads a forest more slowly than pickle does",
+    raises=pytest.fail.Exception,
+)
+def test_predict_with_a_forest(race, tmp_path):
+    model, path = _trained(tmp_path, "features-rf"), _pipe(tmp_path, 60)
+    command_rivals.train_forest(tmp_path / "data", forest := tmp_path / "forest.pickle")
+    command = _command("predict", model, path, "--json")
+    script = _script("predict_forest", forest, path)
+    chances = [list(window["probabilities"].values()) for window in pipeops.predict(model, path)]
+    wanted = command_rivals.predict_forest(forest, str(path))
+    assert np.mean(chances, 0).argmax() == np.mean(wanted, 0).argmax()
+    _race(race, "predict, features-rf on a minute", command, "scikit-learn, pickle", script)
