@@ -13,17 +13,12 @@ import command_rivals
 import pipeops
 
 
-def _output(*arguments):
-    command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+def _python(*arguments):
+    return partial(subprocess.check_output, [sys.executable, *map(str, arguments)], text=True)
 
 
-def _command(*arguments):
-    return partial(_output, "-m", "pipeops", *arguments)
-
-
-def _script(*arguments):
-    return partial(_output, command_rivals.__file__, *arguments)
+_command = partial(_python, "-m", "pipeops")
+_script = partial(_python, command_rivals.__file__)
 
 
 def _lines(command):

@@ -85,7 +85,8 @@ def test_a_folder_with_a_table_and_its_labels(tmp_path):
     put(tmp_path / "README.txt", "Six signals")
     reading = Reading(20)
     entries = list_recordings(tmp_path, reading)
-    assert entries[5][1:] == ("10", 0, 2, "g10", "test")
+    last = entries[5]
+    assert (last.label, last.start, last.end, last.group, last.split) == ("10", 0, 2, "g10", "test")
     later = Reading().after(reading.to_save([entry.recording for entry in entries]))
     np.savetxt(tmp_path / "column.csv", X[0])
     assert [len(open_recordings(tmp_path / f"{n}.csv", later)) for n in ("data", "column")] == [
@@ -103,7 +104,9 @@ def test_logs_labelled_by_a_column(tmp_path):
     manifest = put(tmp_path / "m.csv", "path,split\nlogs/a.csv,train\nlogs/site/b.csv,test\n")
     for data, count in [(tmp_path / "logs", 2), (manifest, 2), (logs[0], 1)]:
         entries = list_recordings(data, Reading(label_column="state", start=2))
-        assert [entry[1:4] for entry in entries] == [(None, 2, 10)] * count
+        assert [(entry.label, entry.start, entry.end) for entry in entries] == [
+            (None, 2, 10)
+        ] * count
         assert entries[0].recording.row_labels.names == ("a", "b")
     with pytest.raises(ValueError, match="--label-column"):
         list_recordings(logs[0])
