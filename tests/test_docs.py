@@ -129,3 +129,15 @@ def test_links_lead_to_files_and_headings():
     assert {page.resolve() for page in DOCS} <= {target for target, _ in links}
     assert [target for target, _ in links if not target.is_file()] == []
     assert [link for link in links if link[1] and link[1] not in anchors(link[0])] == []
+
+
+def test_the_architecture_page_names_files_that_exist():
+    prose = "".join((ROOT / "docs/architecture.md").read_text("utf-8").split("```")[::2])
+    paths = [
+        f"{folder}{name}{ending}"
+        for folder, names, ending in re.findall(r"`([\w/]+/)\{?([\w,]+)\}?(\.\w+)`", prose)
+        for name in names.split(",")
+    ]
+    assert "workflow/config.py" in paths
+    tops = (ROOT, ROOT / "python", ROOT / "python/pipeops")
+    assert [path for path in paths if not any((top / path).is_file() for top in tops)] == []
