@@ -291,7 +291,7 @@ def test_short_sound_files_stay_decoded_only_while_there_is_room(tmp_path, monke
     monkeypatch.setattr(sound, "_MOST_KEPT_VALUES", before + 450)
     opened = [open_recording(path) for _ in range(3)]
     for each in opened:
-        each.read(0, 200)[:] = 0
+        each.read(0, 200), each.read(0, 200).fill(0)
         np.testing.assert_allclose(each.read(5, 200)[0], SAMPLES[0, 5:], rtol=1e-6)
     assert sound.SoundFile._kept_values == before + 400
     opened.clear()

@@ -13,7 +13,7 @@ import soundfile
 from pipeops.data.readers.options import Reading
 from pipeops.data.recordings import Recording, Samples
 
-# Training reads each file many times, so the first short ones to be read stay decoded.
+# Training reads each file many times, so the first short ones to be read again stay decoded.
 _SHORT_VALUES, _MOST_KEPT_VALUES = 1 << 20, 1 << 25
 
 _log = logging.getLogger("pipeops")
@@ -23,6 +23,7 @@ class SoundFile(Recording):
     """Full scale is 1."""
 
     _kept: Samples | None = None
+    _last_start = -1
     _kept_values = 0  # by all that are alive
 
     def __init__(self, name: str, reading: Reading):
@@ -55,7 +56,8 @@ class SoundFile(Recording):
             ) from None
 
     def read(self, start: int, stop: int) -> Samples:
-        if self._kept is None and start == 0:
+        is_again, self._last_start = start <= self._last_start, start
+        if self._kept is None and is_again:
             with suppress(ValueError):  # the damage may lie outside this stretch
                 self._keep()
         if self._kept is None:
