@@ -3,15 +3,18 @@
 import inspect
 from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pipeops.models.base import Cleaner, Described, Network, PipelineModel, Samples
-from pipeops.models.cnn_gru import CnnGru
+from pipeops import _scalars, _threads
+from pipeops.models.described import Described, Samples
 from pipeops.models.recipes import PlainRecipe, Recipe
-from pipeops.ops import _checks
+
+if TYPE_CHECKING:
+    from pipeops.models.base import Cleaner, Network
+    from pipeops.models.cnn_gru import CnnGru
 
 __all__ = [
     "Cleaner",
@@ -30,7 +33,7 @@ __all__ = [
     "trusted_types",
 ]
 
-# Imported on first use, so that the operators do not cost scikit-learn's import.
+# Imported on first use, so that a network costs no scikit-learn, and a forest no torch.
 _MODELS = {
     "cnn-gru": ("cnn_gru", "CnnGru"),
     "sg-lvit": ("sg_lvit", "SgLvit"),
@@ -40,6 +43,14 @@ _MODELS = {
     "vmd-rf": ("vmd_rf", "VmdRf"),
     "features-rf": ("features_rf", "FeaturesRf"),
 }
+# With fewer windows, a tree is mostly Python, and threads only contend for the GIL.
+_WORTH_THREADS = 500
+
+
+def __getattr__(name: str) -> Any:
+    if home := {"Cleaner": "base", "Network": "base", "CnnGru": "cnn_gru"}.get(name):
+        return getattr(import_module(f"{__name__}.{home}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def names() -> list[str]:
@@ -47,19 +58,19 @@ def names() -> list[str]:
 
 
 def _model(name: str) -> type[Described]:
-    _checks.choice("model", name, _MODELS)
+    _scalars.choice("model", name, _MODELS)
     module, attribute = _MODELS[name]
     return getattr(import_module(f"{__name__}.{module}"), attribute)
 
 
 def _builder(name: str) -> Callable[..., Any]:
     model = _model(name)
-    return model.build if issubclass(model, PipelineModel) else model
+    return getattr(model, "build", model)
 
 
 def is_network(name: str) -> bool:
     """Whether a model is a torch network. The others are scikit-learn pipelines."""
-    return issubclass(_model(name), Network)
+    return not hasattr(_model(name), "build")
 
 
 def options(name: str) -> dict[str, Any]:
@@ -81,7 +92,7 @@ def demo_settings(name: str) -> dict[str, Any]:
 def recipe(name: str, which: str = "default") -> Any:
     """``"default"`` or ``"paper"``: a network's ``Recipe``, or a pipeline's ``PlainRecipe``."""
     recipes = _model(name).recipes
-    _checks.choice("recipe", which, recipes)
+    _scalars.choice("recipe", which, recipes)
     return recipes[which]
 
 
@@ -101,7 +112,7 @@ def create(
     """
     known = options(name)
     for key in settings:
-        _checks.choice(f"an option of {name}", key, known)
+        _scalars.choice(f"an option of {name}", key, known)
     build = _builder(name)
     if "channel_names" in inspect.signature(build).parameters:
         settings["channel_names"] = channel_names
@@ -110,6 +121,8 @@ def create(
 
 def fit_pipeline(pipeline: Any, batches: Iterable[tuple[Samples, ArrayLike]], seed: int = 0) -> Any:
     """``pipeline.fit`` on batches of ``(windows, targets)``, holding only their features."""
+    from sklearn.ensemble import RandomForestClassifier
+
     from pipeops.models.estimators import require_windows
 
     seeds = [key for key in pipeline.get_params() if key.endswith("random_state")]
@@ -121,7 +134,13 @@ def fit_pipeline(pipeline: Any, batches: Iterable[tuple[Samples, ArrayLike]], se
     found = [(pipeline[:fixed].transform(windows), targets) for windows, targets in batches]
     features, targets = (np.concatenate(each) for each in zip(*found, strict=True))
     require_windows(pipeline[-1], targets)
+    # Only to fit: threads would add up the trees' answers in an order that varies.
+    is_forest = isinstance(pipeline[-1], RandomForestClassifier) and not pipeline[-1].n_jobs
+    if threaded := is_forest and len(targets) > _WORTH_THREADS:
+        pipeline[-1].n_jobs = _threads.count()
     pipeline[fixed:].fit(features, targets)
+    if threaded:
+        pipeline[-1].n_jobs = None
     return pipeline
 
 

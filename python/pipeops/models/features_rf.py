@@ -7,16 +7,17 @@ from numpy.typing import NDArray
 from scipy import fft
 from sklearn.pipeline import Pipeline
 
-from pipeops.models.base import PipelineModel
+from pipeops import _scalars, _threads
+from pipeops.models.described import PipelineModel
 from pipeops.models.estimators import WindowStep, classifier_steps
 from pipeops.models.recipes import PlainRecipe
-from pipeops.ops import _checks
 from pipeops.signals import decibels
 
 Values = NDArray[np.float64]
 _DOMINANT = 5
 _ROLL_OFF = 0.85
 _TINY = 1e-100
+_VALUES_IN_CACHE = 1 << 17
 
 
 def time_features(x: Values) -> Values:
@@ -86,11 +87,15 @@ class SignalFeatures(WindowStep):
         self.sample_rate, self.domain, self.n_bands = sample_rate, domain, n_bands
 
     def least_samples(self) -> int:
-        _checks.choice("domain", self.domain, ("time", "frequency", "both"))
-        _checks.integer("n_bands", self.n_bands, least=0, most=4096)
+        _scalars.choice("domain", self.domain, ("time", "frequency", "both"))
+        _scalars.integer("n_bands", self.n_bands, least=0, most=4096)
         return 2 * _DOMINANT
 
     def apply(self, windows: NDArray[Any]) -> Values:
+        count = min(-(-windows.size // _VALUES_IN_CACHE), len(windows))
+        return np.concatenate(list(_threads.mapped(self._of, np.array_split(windows, count))))
+
+    def _of(self, windows: NDArray[Any]) -> Values:
         x, found = windows.astype(np.float64), []
         if self.domain != "frequency":
             found.append(_with_levels(time_features(x), [1, 2, 5, 7]))

@@ -1,5 +1,6 @@
 """Decodes a table of text into columns, a block at a time."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from pipeops.data import limits
 from pipeops.data.names import label_text
-from pipeops.data.readers import roles, stamps
+from pipeops.data.readers import plain, roles, stamps
 from pipeops.data.readers.columns import Column
 from pipeops.data.readers.layout import Layout
 from pipeops.data.readers.options import Reading
@@ -34,7 +35,7 @@ class _Decoder:
 
     def decode(self, cells: Any) -> NDArray[np.float64]:
         if cells.dtype.kind in "fiu":
-            values = cells.to_numpy(np.float64)
+            values = np.asarray(cells, np.float64)
         else:
             values, wrong = self.layout.notation.numbers(cells.astype(str).where(cells.notna()))
             self.note(cells, wrong)
@@ -99,12 +100,11 @@ class _Stamps(_Decoder):
         return f"{cell[:40]!r} is not a date or time; write it like 2024-03-14 10:15:00"
 
 
-def _frames(name: str, text: TextIO, layout: Layout, as_text: set[int]) -> Iterator[Any]:
+def _frames(name: str, text: TextIO, layout: Layout, as_text: set[int], done: int) -> Iterator[Any]:
+    """From after the first ``done`` lines of data. A row's index is its line among those."""
     import pandas as pd
 
-    text.seek(0)
-    for _ in range(layout.skipped):
-        text.readline()
+    layout.seek_data(text, done)
     width = len(layout.titles)
     decimal = layout.notation.mark or "."
     # pandas cannot take the separator for the decimal mark, even inside quotes.
@@ -126,6 +126,7 @@ def _frames(name: str, text: TextIO, layout: Layout, as_text: set[int]) -> Itera
             low_memory=False,
             chunksize=max(_BLOCK_CELLS // layout.widest, 256),
         ):
+            frame.index += done
             filled = frame.notna().to_numpy()
             if (beyond := filled[:, width:].any(1)).any():
                 raise ValueError(
@@ -135,21 +136,38 @@ def _frames(name: str, text: TextIO, layout: Layout, as_text: set[int]) -> Itera
             yield frame if filled.any(1).all() else frame[filled.any(1)]
     except pd.errors.ParserError as error:
         cause = str(error).split("error: ")[-1].strip()
+        cause = re.sub(r"(?<=line )\d+|(?<=row )\d+", lambda at: str(int(at[0]) + done), cause)
         raise ValueError(
             f"{name} is not a regular table ({cause}, counting from its first row of data); "
             "mend that row, or close its quotation mark"
         ) from None
 
 
-def _with_dropouts(frames: Iterator[Any]) -> Iterator[Any]:
+def _with_dropouts(frames: Iterator[Any], done: int) -> Iterator[Any]:
     """A few empty rows are spacing. A long run of them amid data is time with no samples."""
-    last = None
+    last = done - 1 if done else None
     for frame in filter(len, frames):
         lines = frame.index.to_numpy()
         skips = np.diff(lines, prepend=lines[0] if last is None else last) - 1
         last, long = lines[-1], np.flatnonzero(skips > LONGEST_GAP)
         lost = [np.arange(lines[row] - skips[row], lines[row]) for row in long]
         yield frame.reindex(np.sort(np.concatenate([lines, *lost]))) if lost else frame
+
+
+def _blocks(name: str, text: TextIO, layout: Layout, as_text: set[int]) -> Iterator[Any]:
+    """Of rows. Each gives a column's cells by its place."""
+    done = 0
+    if not as_text:
+        for columns in plain.blocks(text, layout):
+            if columns is None:
+                break
+            done += columns.shape[1]
+            yield columns
+        else:
+            return
+    frames = _frames(name, text, layout, as_text, done)
+    is_timed = layout.stamps or roles.Role.TIME in map(roles.by_title, layout.titles)
+    yield from _with_dropouts(frames, done) if layout.is_verbatim and not is_timed else frames
 
 
 def read_table(name: str, text: TextIO, layout: Layout, reading: Reading) -> list[Column]:
@@ -169,9 +187,7 @@ def read_table(name: str, text: TextIO, layout: Layout, reading: Reading) -> lis
         for place in range(len(layout.titles))
     ]
     spool = Spool(np.float64, lasting=False)
-    frames = _frames(name, text, layout, labels | layout.stamps)
-    is_timed = layout.stamps or roles.Role.TIME in map(roles.by_title, layout.titles)
-    for frame in _with_dropouts(frames) if layout.is_verbatim and not is_timed else frames:
+    for frame in _blocks(name, text, layout, labels | layout.stamps):
         spool.append(np.concatenate([each.decode(frame[each.place]) for each in decoders]))
     columns, stamped, row = [], [], 0
     for decoder in decoders:

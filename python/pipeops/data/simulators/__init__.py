@@ -2,14 +2,16 @@
 
 import csv
 from importlib import import_module
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import soundfile
 
+from pipeops import _scalars, _threads
 from pipeops.data.folders import new_folder
 from pipeops.data.recordings import PathLike
-from pipeops.ops import _checks
 
 _SIMULATORS = {
     "cnn-gru": "pipe_acoustics",
@@ -20,7 +22,7 @@ _SIMULATORS = {
     "vmd-rf": "sewer_echoes",
     "features-rf": "pipe_acoustics",
 }
-_MOST_IN_A_FILE, _MOST_IN_ALL = 2**27, 2**33
+_MOST_IN_A_FILE, _MOST_IN_ALL, _MOST_AT_ONCE = 2**27, 2**33, 2**21
 
 
 def simulate(
@@ -38,7 +40,7 @@ def simulate(
     They are WAV files, or CSV logs for ``tlpn`` and ``tlcn``. ``recordings`` is the number for each
     class. What is left out follows the model's paper; its page in the docs gives the values.
     """
-    _checks.choice("name", name, _SIMULATORS)
+    _scalars.choice("name", name, _SIMULATORS)
     simulator = import_module(f"{__name__}.{_SIMULATORS[name]}")
     given = {
         "recordings": recordings,
@@ -47,36 +49,40 @@ def simulate(
         "n_channels": n_channels,
     }
     sizes = simulator.DEFAULTS | {key: value for key, value in given.items() if value is not None}
-    count = _checks.integer("recordings", sizes["recordings"], most=10_000)
-    channels = _checks.integer("n_channels", sizes["n_channels"], most=64)
-    rate = _checks.between("sample_rate", sizes["sample_rate"], *simulator.RATES)
+    count = _scalars.integer("recordings", sizes["recordings"], most=10_000)
+    channels = _scalars.integer("n_channels", sizes["n_channels"], most=64)
+    rate = _scalars.between("sample_rate", sizes["sample_rate"], *simulator.RATES)
     is_log = hasattr(simulator, "write")
     if is_log and channels != simulator.DEFAULTS["n_channels"]:
         raise ValueError(
             f"n_channels is {channels}, but these logs have fixed columns; leave it out"
         )
     if not is_log:
-        rate = _checks.integer("sample_rate", int(rate) if rate.is_integer() else rate)
-    samples = round(_checks.between("seconds", sizes["seconds"], *simulator.SECONDS) * rate)
-    _checks.integer("the values in a recording", samples * channels, most=_MOST_IN_A_FILE)
-    _checks.integer(
+        rate = _scalars.integer("sample_rate", int(rate) if rate.is_integer() else rate)
+    samples = round(_scalars.between("seconds", sizes["seconds"], *simulator.SECONDS) * rate)
+    _scalars.integer("the values in a recording", samples * channels, most=_MOST_IN_A_FILE)
+    _scalars.integer(
         "the values in all", samples * channels * count * len(simulator.STATES), most=_MOST_IN_ALL
     )
-    _checks.integer("seed", seed, least=0)
+    _scalars.integer("seed", seed, least=0)
+    states = list(simulator.STATES)
+
+    def written(place: tuple[int, int]) -> tuple[str, str]:
+        label, random = states[place[0]], np.random.default_rng([seed, *place])
+        path = f"{label}/simulated-{place[1]:03d}.{'csv' if is_log else 'wav'}"
+        (folder / label).mkdir(exist_ok=True)
+        if is_log:
+            simulator.write(simulator.record(label, random, samples, rate), folder / path)
+        else:
+            heard = simulator.record(label, random, samples, rate, channels)
+            soundfile.write(folder / path, heard.T, rate, "PCM_24")
+        return path, label
+
     with new_folder(out) as folder, (folder / "manifest.csv").open("w", newline="") as file:
-        manifest = csv.writer(file)
-        manifest.writerow(["path", "label"])
-        for state, label in enumerate(simulator.STATES):
-            (folder / label).mkdir()
-            for number in range(count):
-                random = np.random.default_rng([seed, state, number])
-                path = f"{label}/simulated-{number:03d}.{'csv' if is_log else 'wav'}"
-                if is_log:
-                    simulator.write(simulator.record(label, random, samples, rate), folder / path)
-                else:
-                    heard = simulator.record(label, random, samples, rate, channels)
-                    soundfile.write(folder / path, heard.T, rate, "PCM_24")
-                manifest.writerow([path, label])
+        # A long recording takes gigabytes to make, so those are made one at a time.
+        each: Any = _threads.mapped if samples * channels <= _MOST_AT_ONCE else map
+        rows = list(each(written, product(range(len(states)), range(count))))
+        csv.writer(file).writerows([("path", "label"), *rows])
         if hasattr(simulator, "probe"):
             pair = simulator.probe(np.random.default_rng(seed), rate)
             for stem, signal in zip(("sweep", "echoes"), pair, strict=True):

@@ -3,13 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from pipeops import ops
+from pipeops import _scalars
 from pipeops.data.recordings import Samples
-from pipeops.ops import _checks
 from pipeops.workflow.pictures.excerpt import COLUMNS, Excerpt
+from pipeops.workflow.pictures.transform import DEVIATIONS, pooled_power
 
 _STRETCH = 1 << 22
 _LONGEST_CELL = 1 << 16
@@ -29,10 +28,10 @@ class Power(NamedTuple):
 
 def band(excerpt: Excerpt, low: float | None, high: float | None, rows: int) -> NDArray[np.float64]:
     rate = excerpt.rate
-    high = 0.45 * rate if high is None else _checks.between("high", high, 0, rate / 2)
+    high = 0.45 * rate if high is None else _scalars.between("high", high, 0, rate / 2)
     if low is None:
         low = min(max(8 * rate / excerpt.length, high / 1000), high / 2)
-    if not _checks.positive("low", low) < high:
+    if not _scalars.positive("low", low) < high:
         raise ValueError(
             f"low is {low:g} Hz, but must be under high ({high:g} Hz); pass a lower one"
         )
@@ -47,7 +46,7 @@ def measure(
     cell = -(-excerpt.length // (COLUMNS * cells_in_column))
     cells = -(-excerpt.length // cell)
     columns = -(-cells // cells_in_column)
-    reach = int(5.5 * omega0 * excerpt.rate / (2 * np.pi * frequencies[0]))
+    reach = int(DEVIATIONS * omega0 * excerpt.rate / (2 * np.pi * frequencies[0]))
     if reach > _LONGEST_REACH:
         raise ValueError(
             f"a wavelet of {frequencies[0]:g} Hz is too long to draw at {excerpt.rate:g} Hz; "
@@ -63,18 +62,17 @@ def measure(
         low, high = max(first - margin, 0), min(end + margin, cells)
         samples = excerpt.read(low * cell, min(high * cell, excerpt.length))
         if not allow_missing:
-            excerpt.refuse_missing(samples, low * cell)
+            excerpt.recording.refuse_missing(samples, excerpt.first + low * cell)
         if short := -samples.shape[1] % cell:
             samples = np.pad(samples, [(0, 0), (0, short)], "reflect")
         inner = samples.reshape(len(samples), -1, cell)[:, first - low : end - low]
         least, most = np.fmin.reduce(inner, 2).T, np.fmax.reduce(inner, 2).T
-        signal = torch.from_numpy(_bridged(samples) if allow_missing else samples)
-        signal -= signal.mean(1, keepdim=True)
-        power = ops.scalogram(
-            signal, frequencies, excerpt.rate, width=high - low, omega0=omega0, padding="reflect"
-        )[..., first - low : end - low]
+        signal = _bridged(samples) if allow_missing else samples
+        signal -= signal.mean(1, np.float64, keepdims=True)
+        power = pooled_power(signal, frequencies / excerpt.rate, high - low, omega0)
+        power = power[..., first - low : end - low]
         places, is_known = np.arange(first, end) // cells_in_column, np.isfinite(most)
-        np.add.at(sums, places, power.permute(2, 0, 1).numpy() * is_known[..., None])
+        np.add.at(sums, places, power.transpose(2, 0, 1) * is_known[..., None])
         np.add.at(counts, places, is_known)
         np.fmin.at(lowest, places, least)
         np.fmax.at(highest, places, most)
