@@ -17,6 +17,7 @@ class Case:
     cold: bool = False
     target: float = 1
     headline: str | None = None
+    cause: str | None = None  # of a known miss
 
     def shape(self):
         raise NotImplementedError
@@ -38,11 +39,11 @@ class Case:
     @property
     def terms(self):
         """The arguments of `race`."""
-        return {"threads": self.threads, "target": self.target, "headline": self.headline}
+        return {name: getattr(self, name) for name in ("threads", "target", "headline", "cause")}
 
     def but(self, **changes):
         """Another case, which need only not be slower than a rival unless it has a target."""
-        return replace(self, **{"target": 1, "headline": None} | changes)
+        return replace(self, **{"target": 1, "headline": None, "cause": None} | changes)
 
     def laid_out(self, tensor):
         """An input whose last axis is time, in this case's type and memory order."""

@@ -17,40 +17,12 @@ def _read(path):
         return samples.T, rate
     import numpy as np
 
-    if path.endswith(".tdms"):
-        from nptdms import TdmsFile
-
-        channels = TdmsFile.read(path).groups()[0].channels()
-        rate = 1 / channels[0].properties["wf_increment"]
-        return np.array([each[:] for each in channels], np.float32), round(rate)
-    if path.endswith(".mat"):
-        from scipy.io import loadmat
-
-        variables = loadmat(path)
-        return variables["x"].astype(np.float32), variables["fs"].item()
-    import os
-
-    if os.path.getsize(path) < 2e7:  # noqa: PTH202 (below this, pandas is not worth its import)
-        table = np.loadtxt(path, delimiter=",", skiprows=1)
-    else:
-        import pandas as pd
-
-        table = pd.read_csv(path).to_numpy()
+    table = np.loadtxt(path, delimiter=",", skiprows=1)
     rate = (len(table) - 1) / (table[-1, 0] - table[0, 0])
     return table[:, 1:].T.astype(np.float32), round(rate)
 
 
 def info(path):
-    if path.endswith(".wav"):
-        import soundfile
-
-        header = soundfile.info(path)
-        return {"sample_rate": header.samplerate, "samples": header.frames}
-    if path.endswith(".tdms"):
-        from nptdms import TdmsFile
-
-        channel = TdmsFile.read_metadata(path).groups()[0].channels()[0]
-        return {"sample_rate": 1 / channel.properties["wf_increment"], "samples": len(channel)}
     samples, rate = _read(path)
     return {"sample_rate": rate, "samples": samples.shape[1]}
 
@@ -191,14 +163,14 @@ def _in_batches(function, windows, size=64):
     )
 
 
-def _labelled(folder, chosen=slice(None)):
+def _labelled(folder):
     """The windows of each class's files, their labels and their files' numbers, and the rate."""
     from pathlib import Path
 
     import numpy as np
 
     classes = sorted(each for each in Path(folder).iterdir() if each.is_dir())
-    files = [file for each in classes for file in sorted(each.iterdir())[chosen]]
+    files = [file for each in classes for file in sorted(each.iterdir())]
     windows, rates = zip(*(_windows(str(file)) for file in files), strict=True)
     numbers = np.repeat(np.arange(len(files)), [len(each) for each in windows])
     labels = np.array([file.parent.name for file in files])[numbers]
@@ -243,34 +215,12 @@ def train_forest(folder, out):
     return _score(forest, windows[held_out], labels[held_out], rate)
 
 
-def compare(folder):
-    from sklearn.model_selection import StratifiedGroupKFold
-
-    windows, labels, files, rate = _labelled(folder)
-    return [
-        _score(_fitted(windows[rest], labels[rest], rate), windows[test], labels[test], rate)
-        for rest, test in StratifiedGroupKFold(5).split(windows, labels, files)
-    ]
-
-
-def _forest(path):
+def predict_forest(model, path):
     import pickle
 
-    with open(path, "rb") as file:  # noqa: PTH123
-        return pickle.load(file)
-
-
-def evaluate_forest(model, folder):
-    from sklearn.metrics import classification_report, roc_auc_score
-
-    forest, (windows, labels, _, rate) = _forest(model), _labelled(folder)
-    chances = forest.predict_proba(_in_batches(lambda batch: _features(batch, rate), windows))
-    scores = classification_report(labels, forest.classes_[chances.argmax(1)], output_dict=True)
-    return scores | {"auc": roc_auc_score(labels, chances, multi_class="ovr")}
-
-
-def predict_forest(model, path):
-    forest, (windows, rate) = _forest(model), _windows(path)
+    with open(model, "rb") as file:  # noqa: PTH123
+        forest = pickle.load(file)
+    windows, rate = _windows(path)
     features = _in_batches(lambda batch: _features(batch, rate), windows)
     return forest.predict_proba(features).tolist()
 
@@ -294,44 +244,6 @@ def predict_network(model, path):
     with torch.inference_mode():
         batches = windows.transpose(0, 1).split(32)
         return torch.cat([network(batch).softmax(1) for batch in batches]).tolist()
-
-
-def train_network(folder, out, epochs):
-    """Our network, augmentation and loss in a bare loop, with the windows in memory."""
-    import numpy as np
-    import torch
-    from safetensors.torch import save_file
-
-    from pipeops import models
-    from pipeops.data.augmentation import colour, stretch, with_noisy_copies
-    from pipeops.workflow.objective import Objective
-
-    windows, labels, files, rate = _labelled(folder)
-    names, targets = np.unique(labels, return_inverse=True)
-    x, y, recipe = torch.tensor(windows)[:, None], torch.tensor(targets), models.recipe("cnn-gru")
-    sizes = {"n_channels": 1, "n_classes": len(names), "sample_rate": rate, "n_times": rate}
-    network = models.create("cnn-gru", **sizes, **recipe.options)
-    objective, random = Objective(network, recipe, torch.ones(len(names))), torch.default_generator
-    optimizer = torch.optim.AdamW(network.parameters(), recipe.learning_rate, fused=True)
-    trained, held_out = (
-        torch.tensor(np.flatnonzero(np.isin(files % 10, side))) for side in (range(7), (7, 8))
-    )
-    for _ in range(int(epochs)):
-        network.train()
-        for rows in trained[torch.randperm(len(trained))].tensor_split(len(trained) // 32):
-            batch = stretch(colour(x[rows], recipe.colour, random), recipe.stretch, random)
-            objective(with_noisy_copies(batch, 0.5, (5, 30), random), y[rows])[0].backward()
-            torch.nn.utils.clip_grad_norm_(network.parameters(), 5.0)
-            optimizer.step()
-            optimizer.zero_grad()
-        network.eval()
-        with torch.no_grad():
-            losses = [
-                objective(with_noisy_copies(x[rows], 0.5, (5, 30), random), y[rows])[0].item()
-                for rows in held_out.split(32)
-            ]
-    save_file({name: each.contiguous() for name, each in network.state_dict().items()}, out)
-    return sum(losses) / len(losses)
 
 
 if __name__ == "__main__":

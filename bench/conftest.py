@@ -1,6 +1,7 @@
 """`pytest bench --benchmark`: times pipeops beside its rivals and holds it to its targets."""
 
 import json
+import platform
 from dataclasses import asdict
 from pathlib import Path
 
@@ -48,10 +49,11 @@ def race(request, results, lanes):
 
     `rivals` maps a name to a picklable function that sets the rival up and returns its call, or
     to that and the share of our work that the call does. With `cold`, a list of packages to import
-    beforehand, `ours` is such a function too, and first calls are timed.
+    beforehand, `ours` is such a function too, and first calls are timed. A miss whose `cause`
+    is given is an expected failure; it is still published as a miss.
     """
 
-    def run(work, ours, rivals, *, threads=None, cold=None, cost=None, **targets):
+    def run(work, ours, rivals, *, threads=None, cold=None, cost=None, cause=None, **targets):
         section = request.module.__name__.removeprefix("test_")
         targeted = targets["target"] > 1 or cost is not None
         budget = 1.0 if targeted else 0.25
@@ -73,6 +75,8 @@ def race(request, results, lanes):
                     result.missing[name] = str(error)
         results["cpu"].append(result)
         if faults := result.faults():
+            if cause and not result.missing:
+                pytest.xfail(cause)
             pytest.fail(f"{work}: {'; '.join(faults)}", pytrace=False)
 
     return run
@@ -83,7 +87,8 @@ def pytest_terminal_summary(terminalreporter, config):
     if not any(results.values()):
         return
     setting = (
-        f"{torch.get_num_threads()} threads, {pipeops.instruction_set()}, torch {torch.__version__}"
+        f"Measured on {torch.get_num_threads()} threads with the {pipeops.instruction_set()} "
+        f"kernels, torch {torch.__version__} and Python {platform.python_version()}."
     )
     terminalreporter.section(setting)
     for line in (line for result in results["cpu"] for line in result.lines()):

@@ -79,6 +79,27 @@ def measure(row, backends, floor):
     }
 
 
+def rates(dry_run=False):
+    clocks = 1e9
+    if not dry_run:
+        card = torch.cuda.get_device_properties(0)
+        clocks = card.multi_processor_count * card.clock_rate * 1e3
+    block = torch.rand(1 << 20) if dry_run else torch.rand(1 << 28, device="cuda")
+    copy_rate = 2 * block.nbytes / seconds(block.clone)
+    return {"copy_bytes_a_second": copy_rate, "multiprocessor_clocks_a_second": clocks}
+
+
+def measured(chosen, card, dry_run=False):
+    copy_rate, clocks = card.values()
+    for row in rows(dry_run, chosen):
+        floor = max(
+            row.moved_bytes / copy_rate,
+            row.flops / _FLOPS / clocks,
+            row.exponentials / _EXPONENTIALS / clocks,
+        )
+        yield measure(row, ("cpu", "reference") if dry_run else ("cuda", "triton"), floor)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dry-run", action="store_true")
@@ -94,24 +115,10 @@ def main():
     dry_run, (first, shares) = arguments.dry_run, arguments.share
     judged = shares == 1 and not dry_run
     torch.manual_seed(0)
-    clocks = 1e9
-    if not dry_run:
-        card = torch.cuda.get_device_properties(0)
-        clocks = card.multi_processor_count * card.clock_rate * 1e3
-    block = torch.rand(1 << 20) if dry_run else torch.rand(1 << 28, device="cuda")
-    copy_rate = 2 * block.nbytes / seconds(block.clone)
-    print(
-        json.dumps({"copy_bytes_a_second": copy_rate, "multiprocessor_clocks_a_second": clocks}),
-        flush=True,
-    )
+    card = rates(dry_run)
+    print(json.dumps(card), flush=True)
     failed = False
-    for row in rows(dry_run, range(first, len(WORKLOADS), shares)):
-        floor = max(
-            row.moved_bytes / copy_rate,
-            row.flops / _FLOPS / clocks,
-            row.exponentials / _EXPONENTIALS / clocks,
-        )
-        result = measure(row, ("cpu", "reference") if dry_run else ("cuda", "triton"), floor)
+    for result in measured(range(first, len(WORKLOADS), shares), card, dry_run):
         failed |= bool(result["failed"] or (result["missed"] and judged))
         print(json.dumps(result), flush=True)
     return failed

@@ -25,15 +25,19 @@ def _lines(command):
     return [json.loads(line) for line in command().splitlines()]
 
 
-def _race(race, work, command, parts, script):
-    race(f"pipeops {work}", command, {parts: partial(partial, script)}, target=1)
+_TORCH = "importing torch takes longer than the rival's whole work"
+_SKOPS = "skops, which never unpickles, is slower than pickle"
+
+
+def _race(race, work, command, parts, script, cause=None):
+    race(f"pipeops {work}", command, {parts: partial(partial, script)}, target=1, cause=cause)
 
 
 def _pipe(folder, seconds):
     """A leak's sound at 16 kHz."""
-    pipeops.simulate("cnn-gru", folder / "pipe", recordings=1, seconds=min(seconds, 5))
+    pipeops.simulate("cnn-gru", folder / "pipe", recordings=1, seconds=min(max(seconds, 1), 5))
     samples, rate = soundfile.read(folder / "pipe/severe-leak/simulated-000.wav")
-    soundfile.write(folder / "pipe.wav", np.resize(samples, seconds * rate), rate, "PCM_24")
+    soundfile.write(folder / "pipe.wav", np.resize(samples, int(seconds * rate)), rate, "PCM_24")
     return folder / "pipe.wav"
 
 
@@ -69,17 +73,28 @@ def test_echoes(race, tmp_path):
     _race(race, "echoes, a sweep of 1 s", command, "soundfile, SciPy", script)
 
 
-def test_scalogram(race, tmp_path):
-    path, out = _pipe(tmp_path, 180), tmp_path / "a.png"
+def test_info(race, tmp_path):
+    table = np.column_stack([np.arange(200_000) / 1000, np.random.default_rng(0).random(200_000)])
+    np.savetxt(path := tmp_path / "a.csv", table, "%.6f", ",", header="time,x", comments="")
+    command, script = _command("info", path, "--json"), _script("info", path)
+    assert json.loads(script()).items() <= json.loads(command()).items()
+    cause = "the command also finds the table's layout, and checks its clock"
+    _race(race, "info, a CSV file of 200,000 rows", command, "NumPy", script, cause)
+
+
+@pytest.mark.parametrize(("seconds", "cause"), [(3, _TORCH), (180, None)])
+def test_scalogram(race, tmp_path, seconds, cause):
+    path, out = _pipe(tmp_path, seconds), tmp_path / "a.png"
     command, script = _command("scalogram", path, "--out", out), _script("scalogram", path, out)
     mesh = pipeops.plot_scalogram(path).axes[0].collections[0]
     loudest = mesh.get_coordinates()[mesh.get_array().mean(1).argmax(), 0, 1]
     assert loudest == pytest.approx(json.loads(script()), rel=0.1)
-    _race(race, "scalogram, 3 minutes at 16 kHz", command, "fCWT, Matplotlib", script)
+    _race(race, f"scalogram, {seconds} s at 16 kHz", command, "fCWT, Matplotlib", script, cause)
 
 
-def test_vmd(race, tmp_path):
-    path, out = _pipe(tmp_path, 3), tmp_path / "a.png"
+@pytest.mark.parametrize(("seconds", "cause"), [(0.25, _TORCH), (3, None)])
+def test_vmd(race, tmp_path, seconds, cause):
+    path, out = _pipe(tmp_path, seconds), tmp_path / "a.png"
     command, script = (
         _command("vmd", path, "--modes", 4, "--out", out),
         _script("vmd", path, out, 4),
@@ -87,7 +102,14 @@ def test_vmd(race, tmp_path):
     panels = pipeops.plot_vmd(path, n_modes=4).axes[2::2]
     centres = [float(panel.get_ylabel().split()[2]) for panel in panels]
     assert centres == pytest.approx(json.loads(script()), rel=0.02)
-    _race(race, "vmd, 4 modes of 3 s at 16 kHz", command, "fast-vmdpy, Matplotlib", script)
+    _race(
+        race,
+        f"vmd, 4 modes of {seconds} s at 16 kHz",
+        command,
+        "fast-vmdpy, Matplotlib",
+        script,
+        cause,
+    )
 
 
 def test_predict_with_a_network(race, tmp_path):
@@ -99,10 +121,16 @@ def test_predict_with_a_network(race, tmp_path):
     _race(race, "predict, cnn-gru on a minute", command, "the same network in a loop", script)
 
 
-@pytest.mark.xfail(
-    reason="skops, which never unpickles, loads a forest more slowly than pickle does",
-    raises=pytest.fail.Exception,
-)
+def test_train_a_forest(race, tmp_path):
+    pipeops.simulate("cnn-gru", data := tmp_path / "data", recordings=10)
+    options = "--model", "features-rf", "--out", tmp_path / "model", "--overwrite", "--json"
+    command = _command("train", data, *options)
+    script = _script("train_forest", data, tmp_path / "forest.pickle")
+    assert json.loads(command())["val_accuracy"] > json.loads(script()) - 0.25
+    work = "train, features-rf on 50 recordings"
+    _race(race, work, command, "scikit-learn, pickle", script, _SKOPS)
+
+
 def test_predict_with_a_forest(race, tmp_path):
     model, path = _trained(tmp_path, "features-rf"), _pipe(tmp_path, 60)
     command_rivals.train_forest(tmp_path / "data", forest := tmp_path / "forest.pickle")
@@ -111,4 +139,4 @@ def test_predict_with_a_forest(race, tmp_path):
     chances = [list(window["probabilities"].values()) for window in pipeops.predict(model, path)]
     wanted = command_rivals.predict_forest(forest, str(path))
     assert np.mean(chances, 0).argmax() == np.mean(wanted, 0).argmax()
-    _race(race, "predict, features-rf on a minute", command, "scikit-learn, pickle", script)
+    _race(race, "predict, features-rf on a minute", command, "scikit-learn, pickle", script, _SKOPS)

@@ -5,6 +5,7 @@ import multiprocessing
 from functools import partial
 
 import torch
+from scipy.fft import dct, idct
 
 # With a tolerance of 0, vmdpy and vmdrs-py run to this limit, which they do not let one change.
 FIXED_SWEEPS = 499
@@ -32,8 +33,10 @@ def on_each_core(decompose, signals, n_modes, sweeps):
     return partial(pool.map, decompose, signals, 1)
 
 
-def torch_sweeps(spectrum, n_modes, sweeps):
-    """A batch at once, and differentiable. It is handed the cosine spectrum, and stops there."""
+def torch_sweeps(x, n_modes, sweeps):
+    """A batch at once, on the cosine spectrum. For a gradient it is let off the transforms."""
+    workers = torch.get_num_threads()
+    spectrum = x if x.requires_grad else torch.from_numpy(dct(x.numpy(), workers=workers))
     nu = torch.arange(spectrum.shape[1], dtype=spectrum.dtype) / (2 * spectrum.shape[1])
     residual, modes = spectrum, [0] * n_modes
     centres = [k / (2 * n_modes) for k in range(n_modes)]
@@ -43,4 +46,5 @@ def torch_sweeps(spectrum, n_modes, sweeps):
             modes[k] = rest / (1 + 2000 * (nu - centres[k]).square())
             residual, power = rest - modes[k], modes[k].square()
             centres[k] = power @ nu[:, None] / power.sum(1, keepdim=True)
-    return torch.stack(modes, 1)
+    spectra = torch.stack(modes, 1)
+    return spectra if x.requires_grad else idct(spectra.numpy(), workers=workers)

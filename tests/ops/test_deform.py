@@ -164,3 +164,14 @@ def test_bad_arguments(backend, changes, error, message):
     offsets, weights = taps(3, 4)
     with pytest.raises(error, match=message):
         deform_sample1d(**{"x": X, "offsets": offsets, "weights": weights, "padding": 1, **changes})
+
+
+@pytest.mark.parametrize("order", ["first", "last"])
+def test_bfloat16_is_float32_rounded_once(cpu_kernels, order):
+    x = torch.randn(2, 600, 42).mT
+    x[0, 3, 10], x[0, 4, 20], x[1, 5, 30:40] = torch.nan, torch.inf, 3.38e38
+    inputs = [x if order == "last" else x.contiguous(), *torch.randn(2, 2, 2, 3, 600)]
+    inputs = [each.bfloat16() for each in inputs]
+    wanted = deform_sample1d(*(each.float() for each in inputs), padding=1).bfloat16()
+    found = deform_sample1d(*inputs, padding=1)
+    torch.testing.assert_close(found, wanted, rtol=0, atol=0, equal_nan=True)

@@ -169,3 +169,36 @@ def test_the_number_of_modes_is_where_the_highest_centre_settles():
 def test_bad_arguments(backend, changes, error, message):
     with pytest.raises(error, match=message):
         vmd(**{"x": torch.zeros(8), "n_modes": 2, **changes})
+
+
+@pytest.mark.parametrize("length", [2053, 2 * 1031, 4 * 1021, 16_411, 5461])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_a_length_with_a_large_prime_factor(length, dtype):
+    x = torch.randn(3, length, dtype=dtype) + torch.arange(length).mul(0.3).sin()
+    x[1, 5] = torch.nan
+    call = partial(vmd, n_modes=2, tol=0, max_iter=4)
+    assert_matches_reference(call, [x[::2]], 1e-10 if dtype == torch.float64 else 1e-4)
+    assert call(x).modes.isnan().flatten(1).any(1).tolist() == [False, True, False]
+
+
+@given(
+    length=st.sampled_from([1, 2, 17, 800, 3001]),
+    count=st.integers(1, 5),
+    max_iter=st.integers(1, 30),
+    tau=st.sampled_from([0.0, 0.2]),
+    dc=st.booleans(),
+    threads=st.sampled_from([1, 2, 3]),
+)
+def test_signals_that_stop_apart_get_their_own_gradients(length, count, max_iter, tau, dc, threads):
+    noise = torch.randn(4, length, dtype=torch.float64) * torch.tensor([1, 0.1, 0.01, 0])[:, None]
+    x = noise + torch.arange(length).mul(0.7).sin() * torch.tensor([0, 1, 1, 0])[:, None]
+    starts = torch.rand(count).div(2).tolist()
+    call = partial(vmd, n_modes=count, init=starts, tau=tau, dc=dc, tol=1e-2, max_iter=max_iter)
+    with using_threads(threads):
+        assert_matches_reference(call, [x], 1e-7, floor=1)
+
+
+def test_a_subnormal_signal_is_not_silence():
+    x = torch.arange(500).mul(0.7).sin()
+    tiny, usual = vmd(x * 1e-39, 1), vmd(x, 1)
+    assert_near(tiny.modes.double() * 1e39, usual.modes, 1e-3)

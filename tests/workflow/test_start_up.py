@@ -3,14 +3,12 @@
 import re
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import pipeops
-from pipeops.workflow.pictures import transform
-from support.recordings import tone, write
+from support.recordings import write
 
 HEAVY = {"torch", "sklearn", "scipy", "pandas", "matplotlib", "h5py"}
 
@@ -34,7 +32,7 @@ def loaded_by(command, folder):
         ("hits a.csv", set()),
         ("echoes heard.wav --sweep a.wav", set()),
         ("simulate vmd-rf --recordings 1 --out new", set()),
-        ("scalogram a.wav --out a.png", {"matplotlib"}),
+        ("scalogram a.wav --out a.png", {"matplotlib", "torch"}),
     ],
 )
 def test_a_command_loads_only_what_it_needs(command, needed, tmp_path):
@@ -71,13 +69,3 @@ def test_the_quick_exit_keeps_the_status_the_output_and_other_handlers(monkeypat
     assert (done.returncode, done.stdout) == (3, "early\nlate\n")
     assert python("-m", "pipeops", "train").returncode == 2
     assert python("-m", "pipeops", "--version").stdout == f"pipeops {pipeops.__version__}\n"
-
-
-@pytest.mark.parametrize(("length", "omega0"), [(2000, 6.0), (40, 6.0), (1200, 1.0), (600, 30.0)])
-def test_a_scalogram_is_the_same_without_torch(length, omega0, monkeypatch):
-    x, carriers = tone("whine", 0, channels=2)[:, :length].astype("f"), np.geomspace(0.01, 0.5, 9)
-    wanted = transform.pooled_power(x, carriers, 20, omega0)
-    monkeypatch.setattr(transform, "sys", SimpleNamespace(modules={}))
-    found = transform.pooled_power(x, carriers, 20, omega0)
-    assert not np.array_equal(found, wanted)
-    np.testing.assert_allclose(found, wanted, rtol=2e-3, atol=1e-6 * wanted.max())

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from pipeops.ops._backend import backend_for
+from pipeops.ops.vmd import fourier
 from pipeops.ops.vmd.kernel import run, slices
 from pipeops.ops.vmd.sweep import scaled
 
@@ -34,7 +35,7 @@ def transform(x: Tensor) -> tuple[Tensor, Tensor]:
     if backend_for(x) == "cpu":
         spectra, peak, mean = (x.new_empty(signals, size) for size in (length, 1, 1))
         run("cosine_fold", x, x, spectra, peak, mean)
-        run("cosine_turn", x, torch.fft.rfft(spectra).contiguous(), mean, spectra)
+        run("cosine_turn", x, fourier.rfft(spectra), mean, spectra)
         return spectra, peak
     unit, peak = scaled(x)
     mean, poison = unit.nan_to_num_().mean(1, keepdim=True), 0 * peak
@@ -55,8 +56,7 @@ def inverse(spectra: Tensor, peak: Tensor, out: Tensor, order: Tensor | None = N
             shape = part.stop - part.start, length // 2 + 1
             half = spectra.new_empty(shape, dtype=spectra.dtype.to_complex())
             run("cosine_unturn", spectra, spectra, order, part.start, half)
-            folded = torch.fft.irfft(half, length, norm="forward").contiguous()
-            run("cosine_unfold", spectra, folded, peak, part.start, out)
+            run("cosine_unfold", spectra, fourier.irfft(half, length), peak, part.start, out)
             continue
         rows = torch.arange(part.start, part.stop, device=spectra.device)
         signal = rows // count

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from pipeops import _scalars
 from pipeops.data.recordings import Samples
 from pipeops.workflow.pictures.excerpt import COLUMNS, Excerpt
-from pipeops.workflow.pictures.transform import DEVIATIONS, pooled_power
 
 _STRETCH = 1 << 22
 _LONGEST_CELL = 1 << 16
@@ -42,11 +41,16 @@ def measure(
     excerpt: Excerpt, frequencies: NDArray[np.float64], omega0: float, allow_missing: bool
 ) -> Power:
     """A stretch at a time, each read with enough to either side. Columns are whole cells."""
+    import torch
+
+    from pipeops.ops import scalogram
+    from pipeops.ops.cwt.filters import DEVIATIONS
+
     cells_in_column = -(-excerpt.length // (COLUMNS * _LONGEST_CELL))
     cell = -(-excerpt.length // (COLUMNS * cells_in_column))
     cells = -(-excerpt.length // cell)
     columns = -(-cells // cells_in_column)
-    reach = int(DEVIATIONS * omega0 * excerpt.rate / (2 * np.pi * frequencies[0]))
+    reach = int(DEVIATIONS[torch.float32] * omega0 * excerpt.rate / (2 * np.pi * frequencies[0]))
     if reach > _LONGEST_REACH:
         raise ValueError(
             f"a wavelet of {frequencies[0]:g} Hz is too long to draw at {excerpt.rate:g} Hz; "
@@ -69,8 +73,14 @@ def measure(
         least, most = np.fmin.reduce(inner, 2).T, np.fmax.reduce(inner, 2).T
         signal = _bridged(samples) if allow_missing else samples
         signal -= signal.mean(1, np.float64, keepdims=True)
-        power = pooled_power(signal, frequencies / excerpt.rate, high - low, omega0)
-        power = power[..., first - low : end - low]
+        power = scalogram(
+            torch.from_numpy(signal),
+            frequencies,
+            excerpt.rate,
+            width=high - low,
+            omega0=omega0,
+            padding="reflect",
+        ).numpy()[..., first - low : end - low]
         places, is_known = np.arange(first, end) // cells_in_column, np.isfinite(most)
         np.add.at(sums, places, power.transpose(2, 0, 1) * is_known[..., None])
         np.add.at(counts, places, is_known)
