@@ -45,12 +45,11 @@ def lanes():
 
 @pytest.fixture
 def race(request, results, lanes):
-    """Call it with the work's name, our function and the rivals, after checking our answer.
+    """Call it with the work's name, our side and the rivals by name, after checking our answer.
 
-    `rivals` maps a name to a picklable function that sets the rival up and returns its call, or
-    to that and the share of our work that the call does. With `cold`, a list of packages to import
-    beforehand, `ours` is such a function too, and first calls are timed. A miss whose `cause`
-    is given is an expected failure; it is still published as a miss.
+    A side is a picklable function that sets itself up and returns its call, or that and the share
+    of our work that the call does. With `cold`, a list of packages to import beforehand, first
+    calls are timed. A miss whose `cause` is given is an expected failure, but is published.
     """
 
     def run(work, ours, rivals, *, threads=None, cold=None, cost=None, cause=None, **targets):
@@ -61,10 +60,11 @@ def race(request, results, lanes):
         def measure(name, set_up):
             if cold:
                 return timing.first_call(set_up, cold)
-            return lanes.measure(name, set_up, budget, bool(targets.get("memory_share")))
+            with_memory = targeted if name == "pipeops" else bool(targets.get("memory_share"))
+            return lanes.measure(name, set_up, budget, with_memory)
 
         with using_threads(threads or torch.get_num_threads()):
-            own = measure("pipeops", ours) if cold else timing.measure(ours, budget, targeted)
+            own = measure("pipeops", ours)
             result = Result(section, work, own, floor=cost and cost.floor(), **targets)
             for name, rival in rivals.items():
                 set_up, share = rival if isinstance(rival, tuple) else (rival, 1)

@@ -30,7 +30,13 @@ _SKOPS = "skops, which never unpickles, is slower than pickle"
 
 
 def _race(race, work, command, parts, script, cause=None):
-    race(f"pipeops {work}", command, {parts: partial(partial, script)}, target=1, cause=cause)
+    race(
+        f"pipeops {work}",
+        partial(partial, command),
+        {parts: partial(partial, script)},
+        target=1,
+        cause=cause,
+    )
 
 
 def _pipe(folder, seconds):
@@ -123,10 +129,11 @@ def test_predict_with_a_network(race, tmp_path):
 
 def test_train_a_forest(race, tmp_path):
     pipeops.simulate("cnn-gru", data := tmp_path / "data", recordings=10)
-    options = "--model", "features-rf", "--out", tmp_path / "model", "--overwrite", "--json"
+    options = "--model", "features-rf", "--out", tmp_path / "model", "--overwrite"
     command = _command("train", data, *options)
     script = _script("train_forest", data, tmp_path / "forest.pickle")
-    assert json.loads(command())["val_accuracy"] > json.loads(script()) - 0.25
+    command()
+    assert pipeops.evaluate(tmp_path / "model", data)["accuracy"] > json.loads(script()) - 0.25
     work = "train, features-rf on 50 recordings"
     _race(race, work, command, "scikit-learn, pickle", script, _SKOPS)
 

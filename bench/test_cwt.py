@@ -47,7 +47,7 @@ class Wavelets(Case):
         return floor.Cost(4 * samples, 8 * points, floor.transform_flops(points))
 
 
-def _ours(case):
+def ours(case):
     return stepper(case.transform(case.frequencies()), case.signals())
 
 
@@ -94,7 +94,7 @@ def _check(case):
 CWT = Wavelets(1, 48_000, 128, target=2, headline="cwt")
 SCALOGRAM = CWT.but(width=128, target=10, headline="scalogram")
 SWEEP = [
-    Wavelets(1, 101, 8),
+    Wavelets(1, 101, 8, cause="checking the arguments takes longer than the whole product"),
     Wavelets(4096, 100, 16),
     Wavelets(256, 1009, 32, order="last"),
     Wavelets(1, 10_007, 1),
@@ -106,7 +106,7 @@ SWEEP = [
     Wavelets(1, 211, 16, backward=True),
     Wavelets(6, 30_011, 40, backward=True),
     Wavelets(1, 30_011, 96, threads=1),
-    Wavelets(1, 1000, 32, cold=True),
+    Wavelets(1, 1000, 32, cold=True, cause="the plan is made in Python"),
     CWT.but(cold=True),
 ]
 
@@ -120,13 +120,16 @@ SWEEP = [
     Wavelets(1, 44_101, 100, width=200, target=10),
     Wavelets(1, 1_000_000, 64, EMISSION, width=224, target=5),
     *SWEEP,
-    *(each.but(width=min(each.length // 10, 100)) for each in SWEEP),
+    *(
+        each.but(width=min(each.length // 10, 100), cause=each.cold and each.cause)
+        for each in SWEEP
+    ),
 )
 def test_wavelets(race, case):
     _check(case)
     race(
         str(case),
-        partial(_ours, case) if case.cold else _ours(case),
+        partial(ours, case),
         _rivals(case),
         cold=["fcwt", "pipeops.ops"] if case.cold else None,
         cost=case.cost() if case.target > 1 else None,

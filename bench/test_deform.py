@@ -36,7 +36,7 @@ class Sampling(Case):
         return floor.Cost(inputs, signal, flops)
 
 
-def _ours(case):
+def ours(case):
     return stepper(partial(pipeops.deform_sample1d, padding=case.taps // 2), *case.inputs())
 
 
@@ -77,7 +77,7 @@ def test_deform_sample1d(race, case):
     check(sample, *(each[:2, ..., :50_000] for each in case.inputs()), tolerance=case.tolerance)
     race(
         str(case),
-        partial(_ours, case) if case.cold else _ours(case),
+        partial(ours, case),
         _rivals(case),
         cold=["pipeops.ops"] if case.cold else None,
         cost=case.cost() if case.target > 1 else None,

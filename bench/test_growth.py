@@ -7,36 +7,40 @@ import pytest
 import torch
 
 import pipeops
+import test_cwt
+import test_deform
+import test_scan
+import test_vmd
 import timing
-from answers import stepper
 from support.resources import peak_growth_mb
-from test_cwt import CWT, SCALOGRAM
-from test_deform import FORWARD as SAMPLING
-from test_scan import FORWARD as SCAN
-from test_vmd import ONE
 
-# A job that outgrows a cache, or the allocator's own pool, pays more for each byte.
-_MOST_FOR_TIME, _MOST_FOR_MEMORY = 25, 12
+# A job that outgrows a cache pays more for each byte.
+_MOST_FOR_TIME, _MOST_FOR_MEMORY = 20, 12
 
 
-def _wavelets(case):
-    return stepper(case.transform(case.frequencies()), case.signals())
-
-
-_CALLS = {
-    CWT: _wavelets,
-    SCALOGRAM: _wavelets,
-    SAMPLING: lambda case: stepper(partial(pipeops.deform_sample1d, padding=1), *case.inputs()),
-    SCAN: lambda case: stepper(pipeops.selective_scan, *case.inputs()),
-    ONE: lambda case: stepper(case.decompose, case.signals()),
+_SET_UPS = {
+    test_cwt.CWT: test_cwt.ours,
+    test_cwt.SCALOGRAM: test_cwt.ours,
+    test_deform.FORWARD: test_deform.ours,
+    test_scan.FORWARD: test_scan.ours,
+    test_vmd.ONE: test_vmd.ours,
 }
 
 
+def _on_fresh_pages(set_up, case):
+    """The larger job's memory is too large for the allocator to keep, so neither's is kept."""
+    timing.keep_freed_memory(1 << 20)
+    return set_up(case)
+
+
 @pytest.mark.parametrize("backward", [False, True], ids=["forward", "both"])
-@pytest.mark.parametrize("usual", _CALLS, ids=str)
-def test_ten_times_the_length(results, usual, backward):
+@pytest.mark.parametrize("usual", _SET_UPS, ids=str)
+def test_ten_times_the_length(results, lanes, usual, backward):
     cases = [usual.but(backward=backward, length=usual.length * each) for each in (1, 10)]
-    small, large = (timing.measure(_CALLS[usual](case), 0.2, True) for case in cases)
+    small, large = (
+        lanes.measure("pipeops", partial(_on_fresh_pages, _SET_UPS[usual], case), 0.2, True)
+        for case in cases
+    )
     results["growth"].append({"work": str(cases[0]), "usual": small, "tenfold": large})
     assert large.seconds <= _MOST_FOR_TIME * small.seconds
     if small.peak_mb is not None:

@@ -36,6 +36,10 @@ def _output(result):
     return result if torch.is_tensor(result) else result[0]
 
 
+def _ours(case):
+    return case.call(*case.made())
+
+
 def _stock(case, **options):
     layer, x = case.made()
     if case.kind is nn.GRU:
@@ -82,4 +86,4 @@ def test_layer(race, case):
         ours = _output(layer(x))
         with pipeops.use_backend("reference"):
             assert_near(ours, _output(layer(x)), 10 * case.tolerance)
-    race(str(case), case.call(layer, x), _rivals(case), **case.terms)
+    race(str(case), partial(_ours, case), _rivals(case), **case.terms)

@@ -45,6 +45,11 @@ class Run(Case):
         return step
 
 
+def _ours(case):
+    network, x = case.network()
+    return case.call(network, network, x)
+
+
 def _rival(case, **options):
     torch._inductor.config.freezing = not case.backward  # folds batch norms into convolutions
     network, x = case.network()
@@ -79,8 +84,7 @@ def test_network(race, case):
                     assert_near(ours, network(x), 1e-3)
         assert ours.isfinite().all()
     in_paper = 0.0262 if case.headline == "cnn-gru" else None
-    ours = case.call(network, network, x)
-    race(str(case), ours, _rivals(case), most_seconds=in_paper, **case.terms)
+    race(str(case), partial(_ours, case), _rivals(case), most_seconds=in_paper, **case.terms)
 
 
 def test_vmd_rf(race):
@@ -99,7 +103,7 @@ def test_vmd_rf(race):
     rival = partial(vmd_rivals.on_each_core, vmd_rivals.fast_vmdpy, timed, 12, each)
     race(
         f"vmd-rf, fit on {count} x {samples:,}",
-        partial(pipeline.fit, echoes, labels),
+        partial(partial, pipeline.fit, echoes, labels),
         {"on fast-vmdpy": (rival, len(timed) * each / sweeps)},
         target=20,
         headline="vmd-rf, fit",

@@ -39,7 +39,7 @@ class Scan(Case):
         return floor.Cost(inputs, 4 * outputs, flops)
 
 
-def _ours(case):
+def ours(case):
     return stepper(pipeops.selective_scan, *case.inputs())
 
 
@@ -87,7 +87,7 @@ def test_selective_scan(race, case):
     check(pipeops.selective_scan, *start, tolerance=case.tolerance)
     race(
         str(case),
-        partial(_ours, case) if case.cold else _ours(case),
+        partial(ours, case),
         _rivals(case),
         cold=["pipeops.ops", "mambapy.mamba"] if case.cold else None,
         cost=case.cost() if case.target > 1 else None,

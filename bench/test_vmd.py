@@ -34,7 +34,7 @@ class Modes(Case):
         return floor.Cost(8 * size, 8 * size * self.count, flops, self.dtype)
 
 
-def _ours(case):
+def ours(case):
     return stepper(case.decompose, case.signals())
 
 
@@ -86,7 +86,7 @@ def test_vmd(race, case):
     check(case.decompose, case.signals()[:2, :20_000], tolerance=tolerance)
     race(
         str(case),
-        partial(_ours, case) if case.cold else _ours(case),
+        partial(ours, case),
         _rivals(case),
         cold=["pipeops.ops", "fast_vmdpy"] if case.cold else None,
         cost=case.cost() if case.target > 1 else None,

@@ -1,4 +1,4 @@
-"""Times a call, here or in a rival's own process."""
+"""Times a call, in a process of its own."""
 
 import ctypes
 import importlib
@@ -22,15 +22,15 @@ class Timing(NamedTuple):
     peak_mb: float | None = None
 
 
-def keep_freed_memory():
-    """Puts glibc's allocator in the best state that it can reach by itself, and holds it there.
+def keep_freed_memory(largest=32 << 20):
+    """Holds glibc's allocator in the state that it reaches once it has freed so large a block.
 
-    Left alone it drifts in and out of that state, and page faults then triple some times.
+    That is the largest that it ever keeps. Left alone, its state moves some times threefold.
     """
     if _GLIBC:
         trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
-        ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
+        ctypes.CDLL(None).mallopt(mmap_threshold, largest)
+        ctypes.CDLL(None).mallopt(trim_threshold, 2 * largest)
 
 
 def seconds_of(call):
@@ -96,7 +96,7 @@ def first_call(set_up, packages):
 
 
 class Lanes:
-    """A process for each rival, since they change thread pools and so each other's times."""
+    """A process for each side, since their thread pools and heaps move each other's times."""
 
     def __init__(self):
         self._processes = {}

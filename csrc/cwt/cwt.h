@@ -6,7 +6,8 @@
 
 namespace pipeops {
 
-// out: (signals, filters, ceil(time / hop), 2) for complex results, or (..., 1) for the real part.
+// out: (signals, filters, ceil(time / hop), 2). On the CPU, the real and imaginary parts may
+// instead be two dense rows.
 template <class T>
 void filter_bank(const Bank<T>& bank, View<const T, 2> x, int64_t hop, View<T, 4> out,
                  Executor executor);

@@ -8,20 +8,26 @@ namespace {
 // wait for memory.
 template <class T>
 void write_columns(BlockFilter<T>& transform, const Block& block, const Filter& filter,
-                   const Columns& columns, bool complex, T* out) {
+                   const Columns& columns, int64_t to_imaginary, T* out) {
   constexpr int L = kLanes<T>;
   const int64_t whole = columns.in_vectors(L), first = columns.first_sample / L;
+  const bool paired = to_imaginary == 1;
   const auto take = [=](int64_t i, ComplexVec<T> value) PIPEOPS_INLINE_LAMBDA {
     if (uint64_t(i - first) >= uint64_t(whole / L)) return false;
-    complex ? store_pairs(out + 2 * L * (i - first), value)
-            : store(out + L * (i - first), value.re);
+    if (paired) {
+      store_pairs(out + 2 * L * (i - first), value);
+    } else {
+      store(out + L * (i - first), value.re);
+      store(out + L * (i - first) + to_imaginary, value.im);
+    }
     return true;
   };
   const ComplexVec<T>* const samples = transform.apply(block, filter, take);
   for (int64_t i = whole; i < columns.count; ++i) {
     const uint64_t n = columns.first_sample + i * columns.sample_step;
-    out[complex ? 2 * i : i] = samples[n / L].re[n % L];
-    if (complex) out[2 * i + 1] = samples[n / L].im[n % L];
+    T* const to = out + (paired ? 2 * i : i);
+    to[0] = samples[n / L].re[n % L];
+    to[to_imaginary] = samples[n / L].im[n % L];
   }
 }
 
@@ -57,7 +63,7 @@ void filter_bank(const Bank<T>& bank, View<const T, 2> x, int64_t hop, View<T, 4
         const Columns columns(block, filter, hop, length);
         if (columns.count == 0) return;
         if (f == block.group->first_filter) transform.read(x, signal, block);
-        write_columns(transform, block, filter, columns, out.shape[3] == 2,
+        write_columns(transform, block, filter, columns, out.stride[3],
                       out.at(signal, filter.row, columns.first));
       }
     };

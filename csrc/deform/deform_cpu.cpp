@@ -1,5 +1,6 @@
 #include "common/parallel.h"
 #include "deform/lookahead_cpu.h"
+#include "deform/rows_cpu.h"
 #include "deform/tile_cpu.h"
 
 namespace pipeops {
@@ -198,10 +199,27 @@ class Sampler {
   Buffer<T> left_, right_, left_dots_, slope_dots_, x_staging_, grad_staging_, out_staging_;
 };
 
+template <class T>
+void sample_rows(const Sampling<T>& sampling, View<T, 3> out, int threads) {
+  constexpr int kSteps = RowSampler<T>::kSteps, kTask = 16 * kSteps;
+  const int64_t tasks = ceil_div(sampling.outputs(), kTask);
+  parallel_workers(out.shape[0] * tasks, threads, [&] {
+    return [&, sampler = RowSampler<T>(sampling)](int64_t task) mutable {
+      const int64_t first = task % tasks * kTask, end = std::min(first + kTask, sampling.outputs());
+      for (int64_t t = first; t < end; t += kSteps) {
+        sampler.run(task / tasks, {t, std::min(t + kSteps, end)}, out);
+      }
+    };
+  });
+}
+
 }  // namespace
 
 template <class T>
 void deform_sample(const Sampling<T>& sampling, View<T, 3> out, int threads) {
+  if constexpr (std::is_floating_point_v<T>) {
+    if (RowSampler<T>::suits(sampling, out)) return sample_rows(sampling, out, threads);
+  }
   const int64_t groups = sampling.groups(), tiles = ceil_div(sampling.outputs(), Tile<T>::kSteps);
   const bool channels_last = out.stride[2] != 1;
   parallel_workers(out.shape[0] * groups * tiles, threads, [&] {

@@ -84,40 +84,48 @@ void depthwise_conv(const Planar<T>& planar, View<T, 4> out, int threads) {
   const auto inside = [](int64_t start, int64_t taps, int64_t size) {
     return Range{std::max<int64_t>(-start, 0), std::min(taps, size - start)};
   };
-  parallel_for(
-      out.shape[0] * out.shape[1], threads, [=, &finish, taps = packed.data()](int64_t row) {
-        const int64_t b = row / out.shape[1], h = row % out.shape[1], top = h * stride - tall / 2;
-        const Range down = inside(top, tall, x.shape[1]);
-        for (int64_t w = 0; w < out.shape[2]; ++w) {
-          const int64_t left = w * stride - wide / 2;
-          const Range across = inside(left, wide, x.shape[2]);
-          const auto strip = [&](auto width, int64_t first, int64_t lanes) PIPEOPS_INLINE_LAMBDA {
-            Vec<T> sums[width] = {};
-            for (int64_t i = down.first; i < down.end; ++i) {
-              const T* from = x.at(b, top + i, left + across.first) + first * L;
-              const Vec<T>* tap = taps + (i * wide + across.first) * vectors + first;
-              for (int64_t j = across.first; j < across.end;
-                   ++j, from += x.stride[2], tap += vectors) {
-                unroll<width>([&](auto v) PIPEOPS_INLINE_LAMBDA {
-                  sums[v] += tap[v] * load_some(from + v * L, 1, lanes);
-                });
-              }
-            }
-            T* const to = out.at(b, h, w) + first * L;
-            unroll<width>([&](auto v) PIPEOPS_INLINE_LAMBDA {
-              store_some(to + v * L, 1, lanes, finish(sums[v], (first + v) * L));
-            });
-          };
-          int64_t v = 0;
-          unroll<3>([&](auto halvings) PIPEOPS_INLINE_LAMBDA {
-            constexpr int kWidth = 4 >> halvings;
-            for (; (v + kWidth) * L <= channels; v += kWidth) {
-              strip(std::integral_constant<int, kWidth>{}, v, L);
-            }
+  const auto pixel = [=, &finish, taps = packed.data()](const T* corner, Range down, Range across,
+                                                        T* to) PIPEOPS_INLINE_LAMBDA {
+    const auto strip = [&](auto width, int64_t first, int64_t lanes) PIPEOPS_INLINE_LAMBDA {
+      Vec<T> sums[width] = {};
+      for (int64_t i = down.first; i < down.end; ++i) {
+        for (int64_t j = across.first; j < across.end; ++j) {
+          const T* const from = corner + i * x.stride[1] + j * x.stride[2] + first * L;
+          const Vec<T>* const tap = taps + (i * wide + j) * vectors + first;
+          unroll<width>([&](auto v) PIPEOPS_INLINE_LAMBDA {
+            sums[v] += tap[v] * load_some(from + v * L, 1, lanes);
           });
-          if (v < vectors) strip(std::integral_constant<int, 1>{}, v, channels - v * L);
         }
+      }
+      unroll<width>([&](auto v)
+                        PIPEOPS_INLINE_LAMBDA { sums[v] = finish(sums[v], (first + v) * L); });
+      unroll<width>([&](auto v) PIPEOPS_INLINE_LAMBDA {
+        store_some(to + (first + v) * L, 1, lanes, sums[v]);
       });
+    };
+    int64_t v = 0;
+    unroll<3>([&](auto halvings) PIPEOPS_INLINE_LAMBDA {
+      constexpr int kWidth = 4 >> halvings;
+      for (; (v + kWidth) * L <= channels; v += kWidth) {
+        strip(std::integral_constant<int, kWidth>{}, v, L);
+      }
+    });
+    if (v < vectors) strip(std::integral_constant<int, 1>{}, v, channels - v * L);
+  };
+  parallel_for(out.shape[0] * out.shape[1], threads, [=](int64_t row) {
+    const int64_t b = row / out.shape[1], h = row % out.shape[1], top = h * stride - tall / 2;
+    const Range down = inside(top, tall, x.shape[1]);
+    for (int64_t w = 0; w < out.shape[2]; ++w) {
+      const int64_t left = w * stride - wide / 2;
+      const Range across = inside(left, wide, x.shape[2]);
+      // Constant ranges, so that the commonest case is unrolled.
+      if (down.first == 0 && down.end == 3 && across.first == 0 && across.end == 3) {
+        pixel(x.at(b, top, left), {0, 3}, {0, 3}, out.at(b, h, w));
+      } else {
+        pixel(x.at(b, top, left), down, across, out.at(b, h, w));
+      }
+    }
+  });
 }
 
 #define PIPEOPS_INSTANTIATE(T)                                     \

@@ -6,7 +6,7 @@ import torch
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from pipeops import deform_sample1d
+from pipeops import deform_sample1d, use_backend
 from support.compare import assert_matches_reference, assert_near, with_gradients
 
 X = torch.tensor([[[1.0, 2, 3, 4]]])
@@ -175,3 +175,27 @@ def test_bfloat16_is_float32_rounded_once(cpu_kernels, order):
     wanted = deform_sample1d(*(each.float() for each in inputs), padding=1).bfloat16()
     found = deform_sample1d(*inputs, padding=1)
     torch.testing.assert_close(found, wanted, rtol=0, atol=0, equal_nan=True)
+
+
+@given(
+    groups=st.sampled_from([(4, 16), (3, 8), (1, 32), (2, 48)]),
+    taps=st.sampled_from([3, 8, 17]),
+    stride=st.integers(1, 3),
+    dilation=st.integers(1, 2),
+    spread=st.sampled_from([0.0, 2.0, 150.0]),
+    dtype=st.sampled_from([torch.float32, torch.float64]),
+)
+def test_channels_last_throughout(cpu_kernels, groups, taps, stride, dilation, spread, dtype):
+    (count, width), length, padding = groups, 300, 20
+    outputs = (length + 2 * padding - dilation * (taps - 1) - 1) // stride + 1
+    x = torch.randn(2, length, count * width, dtype=dtype).mT
+    both = torch.randn(2, outputs, 2, count, taps, dtype=dtype).permute(2, 0, 3, 4, 1)
+    offsets, weights = both[0].mul_(spread), both[1]
+    for step, odd in enumerate([torch.nan, torch.inf, -1e30, 2.0**22 + 0.5, -(2.0**23)]):
+        offsets[1, -1, -1, 5 + 17 * step] = odd
+    call = partial(deform_sample1d, stride=stride, padding=padding, dilation=dilation)
+    with use_backend("reference"):
+        wanted = call(x.double(), offsets.double(), weights.double())
+    limit = 1e-4 if dtype == torch.float32 else 1e-10
+    found = call(x, offsets, weights).double()
+    torch.testing.assert_close(found, wanted, rtol=0, atol=limit, equal_nan=True)

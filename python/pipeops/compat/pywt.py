@@ -88,6 +88,17 @@ def _filter(table: _Table, scale: Any, length: int, dtype: np.dtype[Any]) -> Tap
     return Taps(taps[unused : centre + length], centre - unused)
 
 
+def _paired(first: Taps, second: Taps) -> Taps:
+    """Two real filters as one complex one, which costs no more than either."""
+    centre = max(first.centre, second.centre)
+    after = max(len(each.taps) - each.centre for each in (first, second))
+    real, imaginary = (
+        np.pad(each.taps, (centre - each.centre, after + each.centre - len(each.taps)))
+        for each in (first, second)
+    )
+    return Taps(real + 1j * imaginary, centre)
+
+
 @SizedCache
 def _plan(
     wavelet: _Wavelet,
@@ -98,11 +109,10 @@ def _plan(
     dtype: torch.dtype,
 ) -> Plan:
     table, real = _tabulate(wavelet, precision), np.dtype(f"f{dtype.itemsize}")
-    return make_plan(
-        [_filter(table, each, length, real) for each in np.frombuffer(scales, scale_type)],
-        length,
-        dtype,
-    )
+    filters = [_filter(table, each, length, real) for each in np.frombuffer(scales, scale_type)]
+    if not wavelet.is_complex:
+        filters = list(map(_paired, filters[::2], [*filters[1::2], filters[-1]]))
+    return make_plan(filters, length, dtype)
 
 
 def cwt(
@@ -135,11 +145,15 @@ def cwt(
     signals = _signals(data, axis)
     batch, length = signals.shape[:-1], signals.shape[-1]
     rows = torch.from_numpy(signals.reshape(-1, length))
-    out = np.empty((len(sizes), len(rows), length, 1 + parsed.is_complex), signals.dtype)
     plan = _plan(parsed, precision, sizes.tobytes(), sizes.dtype.str, length, rows.dtype)
-    run("filter_bank", rows.dtype, plan.bank, rows, 1, torch.from_numpy(out).transpose(0, 1))
     if parsed.is_complex:
-        out = out.view(np.result_type(out, np.complex64))
+        out = np.empty((len(sizes), *rows.shape), np.result_type(signals, np.complex64))
+        parts = torch.view_as_real(torch.from_numpy(out)).transpose(0, 1)
+    else:
+        pairs = np.empty((-(-len(sizes) // 2), 2, *rows.shape), signals.dtype)
+        out = pairs.reshape(2 * len(pairs), *rows.shape)[: len(sizes)]
+        parts = torch.from_numpy(pairs).permute(2, 0, 3, 1)
+    run("filter_bank", rows.dtype, plan.bank, rows, 1, parts)
     coefficients = np.moveaxis(out.reshape(len(sizes), *batch, length), -1, axis % signals.ndim + 1)
     frequencies = _tabulate(parsed, precision).frequency / sizes
     frequencies /= sampling_period

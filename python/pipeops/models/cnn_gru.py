@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -32,13 +32,13 @@ class _Block(nn.Sequential):
         )
 
     def forward(self, input: Tensor) -> Tensor:
+        norm: Any
         convolution, attention, norm, relu = self
         if norm.training or not (
             isinstance(attention, CoordinateAttention) and unobserved(attention, norm, relu)
         ):
             return super().forward(input)
         # A fixed norm is a scale and a shift, so the last three layers are one pass.
-        assert isinstance(norm, nn.BatchNorm2d) and norm.running_var is not None
         scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
         pixels = convolution(input).permute(0, 2, 3, 1)
         rows, columns = attention.gates(pixels)

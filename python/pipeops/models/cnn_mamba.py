@@ -71,7 +71,7 @@ def _mobilenet(n_channels: int) -> nn.Module:
     """Table 1: MobileNetV3-Small, whose head is 1,280 wide there and 1,024 in timm."""
     import timm
 
-    network = timm.create_model("mobilenetv3_small_100", in_chans=n_channels, num_classes=0)
+    network: Any = timm.create_model("mobilenetv3_small_100", in_chans=n_channels, num_classes=0)
     network.conv_head = nn.Conv2d(576, _IMAGE_FEATURES, 1)
     for stage in network.blocks:
         for index, block in enumerate(stage):

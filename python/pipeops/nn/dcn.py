@@ -2,12 +2,14 @@
 
 import math
 
+import torch
 from torch import Tensor, nn
 
 from pipeops.ops import _checks, deform_sample1d
 from pipeops.ops._depthwise import depthwise_conv1d
-from pipeops.ops._layout import in_order_of
+from pipeops.ops._layout import in_order_of, is_channels_last
 from pipeops.ops.deform import checks
+from pipeops.ops.fused.shortcut import unobserved
 
 
 class DCNv4(nn.Module):
@@ -99,7 +101,12 @@ class DCNv4(nn.Module):
             dilation=self.dilation,
             offset_scale=self.offset_scale,
         )
-        return in_order_of(x, self.output(sampled.mT).mT)
+        output = self.output
+        if is_channels_last(x) or type(output) is not nn.Linear or not unobserved(output):
+            return in_order_of(x, output(sampled.mT).mT)
+        # As a product from the left it comes out channels-first; a transpose would take longer.
+        mixed = torch.bmm(output.weight.expand(x.shape[0], -1, -1), sampled)
+        return mixed if output.bias is None else mixed.add_(output.bias[:, None])
 
     def extra_repr(self) -> str:
         return f"{self.in_channels}, {self.out_channels}, groups={self.groups}"

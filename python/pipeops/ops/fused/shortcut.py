@@ -26,7 +26,9 @@ def takes_kernel(*tensors: Tensor | None) -> bool:
 def unobserved(*layers: nn.Module | None) -> bool:
     """Whether no hook would notice if these layers were not called."""
     return not any(
-        each is not None and (each._forward_hooks or each._forward_pre_hooks) for each in layers
+        each._forward_hooks or each._forward_pre_hooks or each._backward_hooks
+        for each in layers
+        if each is not None
     )
 
 
@@ -61,7 +63,7 @@ def shortcut(
             tensors = [
                 each if each is None else each.view_as(each) for each in saved[: len(needed)]
             ]
-            leaves = [each for each, need in zip(tensors, needed, strict=True) if need]
+            leaves: Any = [each for each, need in zip(tensors, needed, strict=True) if need]
             grads = iter(torch.autograd.grad(plain(*tensors), leaves, grad, create_graph=recording))
         return tuple(next(grads) if need else None for need in needed)
 

@@ -14,12 +14,12 @@ from pipeops.ops.scan.triton_tiles import (
     coefficients,
     edge,
     extent,
+    following,
     gate_of,
     inputs_of,
     of_channel,
     rates_of,
     series,
-    shifted,
     step_sizes,
     strided,
     timed,
@@ -83,7 +83,7 @@ def _backward(
                 tl.gather(h, tl.broadcast_to(tl.maximum(place - 1, 0)[None, :], STATES, STEPS), 1),
             )
             decays, g = tl.associative_scan(
-                (tl.exp2(rates * LOG2E * shifted(dt, 1)[None, :]), c * inner[None, :]),
+                (tl.exp2(rates * LOG2E * following(dt)[None, :]), c * inner[None, :]),
                 1,
                 chain,
                 reverse=True,

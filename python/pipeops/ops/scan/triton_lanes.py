@@ -11,7 +11,7 @@ from torch import Tensor
 
 from pipeops.ops._triton import block_size, ceil_div, program
 from pipeops.ops.scan.division import Scan
-from pipeops.ops.scan.triton_tiles import add_share, series, step_sizes
+from pipeops.ops.scan.triton_tiles import add_share, coefficient_start, series, step_sizes
 
 LANES = tl.constexpr(16)
 _CHANNELS = 8
@@ -152,13 +152,12 @@ def coefficient_run(
     left: tl.tensor,
     RUN: tl.constexpr,
 ) -> tl.tensor:
-    """One state's B or C, where ``size`` channels form a group."""
-    state = tensor.data + n * tensor.stride[2] * tensor.unit
+    """One state's B or C."""
+    start = coefficient_start(tensor, size, row, channel, n)
     if size is None:
-        run = (tl.load(state + channel * tensor.stride[1] * tensor.unit, left > 0, 0),) * RUN
+        run = (tl.load(start, left > 0, 0),) * RUN
     else:
-        start = (row * tensor.stride[0] + channel // size * tensor.stride[1]) * tensor.unit
-        run = _load_fours(state + start + t, left, RUN)
+        run = _load_fours(start + t, left, RUN)
     return run
 
 

@@ -131,10 +131,10 @@ def step_sizes(s: tl.tensor, raw: tl.tensor, live: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def shifted(values: tl.tensor, BY: tl.constexpr) -> tl.tensor:
-    """``values[i + BY]``, or 0 beyond the ends."""
-    place = tl.arange(0, values.shape[0]) + BY
-    inside = (place >= 0) & (place < values.shape[0])
+def following(values: tl.tensor) -> tl.tensor:
+    """``values[i + 1]``, or 0 past the end."""
+    place = tl.arange(0, values.shape[0]) + 1
+    inside = place < values.shape[0]
     return tl.where(inside, tl.gather(values, tl.where(inside, place, 0), 0), 0)
 
 
@@ -150,6 +150,19 @@ def gate_of(
 
 
 @triton.jit
+def coefficient_start(
+    tensor: tl.tensor, size: tl.tensor, row: tl.tensor, channel: tl.tensor, n: tl.tensor
+) -> tl.tensor:
+    """Where a state's B or C begins. ``size`` channels form a group, or none if it is constant."""
+    state = tensor.data + n * tensor.stride[2] * tensor.unit
+    if size is None:
+        start = channel * tensor.stride[1] * tensor.unit
+    else:
+        start = (row * tensor.stride[0] + channel // size * tensor.stride[1]) * tensor.unit
+    return state + start
+
+
+@triton.jit
 def coefficients(
     tensor: tl.tensor,
     size: tl.tensor,
@@ -161,14 +174,11 @@ def coefficients(
     live: tl.tensor,
 ) -> tl.tensor:
     """B or C as (states, steps), or as (states, 1) if it is constant."""
-    states = tensor.data + n[:, None] * tensor.stride[2] * tensor.unit
+    states = coefficient_start(tensor, size, row, channel, n[:, None])
     if size is None:
-        tile = tl.load(states + channel * tensor.stride[1] * tensor.unit, exists[:, None], 0)
+        tile = tl.load(states, exists[:, None], 0)
     else:
-        start = (row * tensor.stride[0] + channel // size * tensor.stride[1]) * tensor.unit
-        tile = tl.load(
-            states + start + t[None, :] * tensor.stride[3], exists[:, None] & live[None, :], 0
-        )
+        tile = tl.load(states + t[None, :] * tensor.stride[3], exists[:, None] & live[None, :], 0)
     return tile
 
 

@@ -43,7 +43,7 @@ class Swept(NamedTuple):
     modes: Tensor  # (signals, K, T): cosine spectra
     centres: Tensor  # (signals, K), float64
     iterations: Tensor
-    converged: Tensor
+    converged: Tensor  # 0 or 1
     previous_modes: Tensor | None  # with a history: the modes before the last sweep
     history: Tensor | None  # (signals, max_iter, K): the centres after each sweep
 
@@ -69,7 +69,8 @@ def run_sweeps(
     tensors = (spectrum.contiguous(), modes, previous, centres, history, outcomes)
     limits = (settings.max_iter, settings.alpha, settings.tau, settings.tol or -1.0, absolute)
     run("vmd_sweeps", spectrum, Sweeps(*tensors, *limits, settings.dc))
-    return Swept(modes, centres, outcomes[:, 0], outcomes[:, 1].bool(), previous, history)
+    iterations, converged = outcomes.unbind(1)
+    return Swept(modes, centres, iterations, converged, previous, history)
 
 
 def reverse_sweeps(

@@ -47,21 +47,18 @@ def _forward(
     count, length = len(starts), x.shape[-1]
     results = modes, centres, iterations, converged = _empty_results(x, starts)
     with_huge_pages(modes)
-    outputs = (
-        modes.view(-1, count, length),
-        centres.view(-1, count),
-        iterations.view(-1),
-        converged.view(-1),
-    )
+    if x.ndim != 2:
+        modes, centres = modes.view(-1, count, length), centres.view(-1, count)
+        iterations, converged = iterations.view(-1), converged.view(-1)
     # Several signals for each thread, since some stop long before others.
     multiple = 8 * torch.get_num_threads() if x.is_cpu else 1
     for rows in slices(x, signals.shape[0], count * length, multiple):
         spectrum, peak = cosine.transform(signals[rows])
         swept = run_sweeps(spectrum, settings)
         ordered, order = swept.centres.sort(dim=1, stable=True)
-        cosine.inverse(swept.modes, peak, outputs[0][rows], order)
-        for output, found in zip(outputs[1:], (ordered, *swept[2:4]), strict=True):
-            output[rows] = found
+        cosine.inverse(swept.modes, peak, modes[rows], order)
+        centres[rows] = ordered
+        iterations[rows], converged[rows] = swept.iterations, swept.converged
     return results
 
 
