@@ -33,18 +33,12 @@ def _mambapy(layer, parallel):
     return block
 
 
-def _torch_gru(layer):
-    stock = copy.deepcopy(layer)
-    stock.__class__ = nn.GRU
-    return stock
-
-
 def rebuilt(module, like, *, parallel_scan=True, compiled=()):
     """A copy of `module` for inputs `like` this, and its call. `compiled` names submodules."""
     makers = {
         pipeops.nn.Scalogram: partial(_scalogram, like=like),
         pipeops.nn.Mamba: partial(_mambapy, parallel=parallel_scan),
-        pipeops.nn.GRU: _torch_gru,
+        pipeops.nn.GRU: pipeops.nn.GRU.__prepare_scriptable__,
     }
     holder = nn.Sequential(copy.deepcopy(module))
     for name, part in list(holder.named_modules()):

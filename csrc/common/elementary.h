@@ -96,7 +96,11 @@ struct Logistic {
   PIPEOPS_INLINE Vec<T> sigmoid() const { return (x > 0 ? splat<T>(1) : small) / (1 + small); }
 
   PIPEOPS_INLINE Vec<T> tanh_of_half() const {
-    return (x > 0 ? 1 - small : small - 1) / (1 + small);
+    // Near zero, 1 - small would be mostly rounding.
+    constexpr T kNear = sizeof(T) == 4 ? 1.0 / 64 : 1.0 / 16384;
+    const Vec<T> square = x * x,
+                 series = x * (T(0.5) + square * (T(-1.0 / 24) + square * T(1.0 / 240)));
+    return square < kNear ? series : (x > 0 ? 1 - small : small - 1) / (1 + small);
   }
 
   PIPEOPS_INLINE Vec<T> softplus() const { return at_least(x, Vec<T>{}) + quick_log1p<T>(small); }

@@ -2,6 +2,7 @@ import inspect
 
 import numpy as np
 import pytest
+import torch
 import vmdpy
 
 from pipeops.compat.vmdpy import VMD
@@ -64,3 +65,10 @@ def test_silence_gives_zeros():
 def test_refusals_name_the_cause(signal, error, message):
     with pytest.raises(error, match=message):
         VMD(signal, 2000, 0, 2, 0, 1, 1e-7)
+
+
+def test_another_default_device_changes_nothing():
+    arguments = np.sin(np.arange(2 * 1033)), 2000, 0, 2, 0, 1, 1e-6
+    with torch.device("meta"):
+        modes = VMD(*arguments)[0]
+    np.testing.assert_array_equal(modes, VMD(*arguments)[0])

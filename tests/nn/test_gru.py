@@ -111,3 +111,10 @@ def test_wrong_shapes_get_torchs_errors():
     layer.weight_hh_l0 = nn.Parameter(torch.randn(27, 4))
     with pytest.raises(RuntimeError):
         layer(torch.randn(5, 2, 3))
+
+
+@pytest.mark.parametrize("size", [1e-8, 1e-4, 0.03, 0.2])
+def test_small_inputs_keep_their_precision(size):
+    ours, stock = pair(4, 20, bias=False)
+    x = size * torch.randn(6, 3, 4)
+    assert_near(ours(x), stock.double()(x.double()), 1e-6)

@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from torch import nn
 
@@ -96,6 +96,7 @@ def test_planar_convolutions_equal_the_layers(
     norm = frozen_norm(conv.out_channels) if normed else None
     layers = nn.Sequential(conv, norm or nn.Identity(), activation()).to(dtype)
     x = (3 * torch.randn(sizes, dtype=dtype)).contiguous(memory_format=torch.channels_last)
+    assume(not x.is_contiguous())
     ours = convolved(x, conv, norm, activation)
     assert_near(ours, layers.double()(x.double()), 1e-12 if wide else 1e-5, floor=1)
 

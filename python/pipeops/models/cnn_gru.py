@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,7 +14,7 @@ from pipeops.models.recipes import Recipe
 from pipeops.nn import GRU, CoordinateAttention, DCNv4, LDConv, Scalogram, SNRFusion
 from pipeops.ops import _checks
 from pipeops.ops.fused.gate import gated
-from pipeops.ops.fused.shortcut import unobserved
+from pipeops.ops.fused.shortcut import is_untouched
 
 _FEATURES = 384
 _FRAMES_PER_STEP = 16
@@ -23,25 +22,21 @@ _THRESHOLDS = 128
 
 
 class _Block(nn.Sequential):
-    def __init__(self, inputs: int, outputs: int, ldconv: bool, attention: bool):
-        super().__init__(
-            LDConv(inputs, outputs) if ldconv else nn.Conv2d(inputs, outputs, 3, padding=1),
-            CoordinateAttention(outputs) if attention else nn.Identity(),
-            nn.BatchNorm2d(outputs),
-            nn.ReLU(inplace=True),
-        )
+    """A convolution, attention, a norm and ReLU. With a fixed norm, the last three are fused."""
 
     def forward(self, input: Tensor) -> Tensor:
-        norm: Any
-        convolution, attention, norm, relu = self
-        if norm.training or not (
-            isinstance(attention, CoordinateAttention) and unobserved(attention, norm, relu)
+        layers: list[Any] = list(self)
+        if not (
+            len(layers) == 4
+            and all(map(is_untouched, layers[1:], (CoordinateAttention, nn.BatchNorm2d, nn.ReLU)))
+            and not (norm := layers[2]).training
+            and norm.track_running_stats
+            and norm.affine
         ):
             return super().forward(input)
-        # A fixed norm is a scale and a shift, so the last three layers are one pass.
         scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-        pixels = convolution(input).permute(0, 2, 3, 1)
-        rows, columns = attention.gates(pixels)
+        pixels = layers[0](input).permute(0, 2, 3, 1)
+        rows, columns = layers[1].gates(pixels)
         shift = norm.bias - scale * norm.running_mean
         return gated(pixels, rows * scale, columns, shift).permute(0, 3, 1, 2)
 
@@ -56,7 +51,14 @@ class _SpectralBranch(nn.Module):
         # Convolutions and a global mean cannot tell at which frequency a pattern lies.
         self.frequency_bias = nn.Parameter(0.5 * torch.randn(16, n_frequencies, 1))
 
-        block = partial(_Block, ldconv=ldconv, attention=attention)
+        def block(inputs: int, outputs: int) -> nn.Module:
+            return _Block(
+                LDConv(inputs, outputs) if ldconv else nn.Conv2d(inputs, outputs, 3, padding=1),
+                CoordinateAttention(outputs) if attention else nn.Identity(),
+                nn.BatchNorm2d(outputs),
+                nn.ReLU(inplace=True),
+            )
+
         self.blocks = nn.Sequential(
             block(16, 32),
             nn.Conv2d(32, 48, 2, stride=2),
@@ -67,8 +69,13 @@ class _SpectralBranch(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         image = self.standardise(image.flatten(1, 2)).view(image.shape)
-        # As a product, the stem leaves the channels last, which the blocks are quickest with.
-        pixels = image.permute(0, 2, 3, 1) @ self.stem.weight.flatten(1).T
+        # The blocks are quickest with the channels last, which a product gives without a copy.
+        if is_untouched(self.stem, nn.Conv2d):
+            pixels = nn.functional.linear(
+                image.permute(0, 2, 3, 1), self.stem.weight.flatten(1), self.stem.bias
+            )
+        else:
+            pixels = self.stem(image).permute(0, 2, 3, 1).contiguous()
         image = (pixels + self.frequency_bias.permute(1, 2, 0).contiguous()).permute(0, 3, 1, 2)
         return self.blocks(image).permute(0, 2, 3, 1).flatten(1, 2).mean(1)
 

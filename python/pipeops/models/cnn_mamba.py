@@ -13,6 +13,7 @@ from pipeops.nn import CosFace, Mamba
 from pipeops.ops import _checks
 from pipeops.ops._library import widened
 from pipeops.ops.fused.planar import convolved
+from pipeops.ops.fused.shortcut import is_untouched
 
 _IMAGE_FEATURES = 1280
 _DROPOUT_RUN = 8  # exact zeros in a row that count as lost data
@@ -44,6 +45,17 @@ def repaired(x: Tensor) -> Tensor:
     return left + (right - left) * ((index - before).to(x.dtype) / (after - before).clamp(min=1))
 
 
+def _can_fold(norm: Any) -> bool:
+    """timm's norm holds the activation too."""
+    from timm.layers.norm_act import BatchNormAct2d
+
+    return (
+        is_untouched(norm, BatchNormAct2d)
+        and is_untouched(norm.drop, nn.Identity)
+        and is_untouched(norm.act, type(norm.act))
+    )
+
+
 class _MobileBlock(nn.Module):
     """One of timm's blocks, with each convolution and its norm fused where they can be."""
 
@@ -55,15 +67,16 @@ class _MobileBlock(nn.Module):
                 self.add_module(name, layer)
 
     def forward(self, x: Tensor) -> Tensor:
-        layers: Any = self.children()
+        layers: list[Any] = list(self.children())
         y = x
-        for layer in layers:
-            if not isinstance(layer, nn.Conv2d):
+        while layers:
+            layer, fused = layers.pop(0), None
+            if layers and _can_fold(layers[0]):
+                fused = convolved(y, layer, layers[0], type(layers[0].act))
+            if fused is None:
                 y = layer(y)
-                continue
-            norm = next(layers)  # timm's norm holds the activation
-            fused = convolved(y, layer, norm, type(norm.act))
-            y = norm(layer(y)) if fused is None else fused
+            else:
+                y, layers = fused, layers[1:]
         return y + x if self.has_skip else y
 
 

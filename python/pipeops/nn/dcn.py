@@ -9,7 +9,7 @@ from pipeops.ops import _checks, deform_sample1d
 from pipeops.ops._depthwise import depthwise_conv1d
 from pipeops.ops._layout import in_order_of, is_channels_last
 from pipeops.ops.deform import checks
-from pipeops.ops.fused.shortcut import unobserved
+from pipeops.ops.fused.shortcut import is_untouched
 
 
 class DCNv4(nn.Module):
@@ -102,7 +102,7 @@ class DCNv4(nn.Module):
             offset_scale=self.offset_scale,
         )
         output = self.output
-        if is_channels_last(x) or type(output) is not nn.Linear or not unobserved(output):
+        if is_channels_last(x) or not is_untouched(output, nn.Linear):
             return in_order_of(x, output(sampled.mT).mT)
         # As a product from the left it comes out channels-first; a transpose would take longer.
         mixed = torch.bmm(output.weight.expand(x.shape[0], -1, -1), sampled)

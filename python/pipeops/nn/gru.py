@@ -1,5 +1,6 @@
 """A GRU whose steps are one kernel on the CPU."""
 
+import copy
 from typing import Any
 
 import torch
@@ -17,6 +18,12 @@ class GRU(nn.GRU):
 
     Packed sequences, half types and GPUs are left to torch.
     """
+
+    def __prepare_scriptable__(self) -> nn.GRU:
+        """What ``torch.jit.script`` compiles: torch's own layer, sharing these weights."""
+        stock: Any = copy.copy(self)
+        stock.__class__ = nn.GRU
+        return stock
 
     def forward(self, input: Any, hx: Tensor | None = None) -> Any:
         layers: list[list[Any]] = self.all_weights

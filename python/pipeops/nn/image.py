@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from pipeops.ops.fused.gate import gated
+from pipeops.ops.fused.gate import gated, plain_gated
 from pipeops.ops.fused.planar import convolved
 
 
@@ -18,10 +18,13 @@ class LDConv(nn.Module):
         self.pointwise = nn.Conv2d(in_channels, out_channels, 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        spread = convolved(x, self.depthwise)
-        spread = self.depthwise(x) if spread is None else spread
-        mixed = convolved(spread, self.pointwise, activation=nn.ReLU)
-        return self.pointwise(spread).relu_() if mixed is None else mixed
+        if torch.jit.is_scripting():  # type: ignore[attr-defined]
+            return self.pointwise(self.depthwise(x)).relu_()
+        else:  # which the script compiler must be able to pass over
+            spread = convolved(x, self.depthwise)
+            spread = self.depthwise(x) if spread is None else spread
+            mixed = convolved(spread, self.pointwise, activation=nn.ReLU)
+            return self.pointwise(spread).relu_() if mixed is None else mixed
 
 
 class CoordinateAttention(nn.Module):
@@ -40,7 +43,12 @@ class CoordinateAttention(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         pixels = x.permute(0, 2, 3, 1)
-        return gated(pixels, *self.gates(pixels)).permute(0, 3, 1, 2)
+        rows, columns = self.gates(pixels)
+        if torch.jit.is_scripting():  # type: ignore[attr-defined]
+            pixels = plain_gated(pixels, rows, columns, None)
+        else:
+            pixels = gated(pixels, rows, columns)
+        return pixels.permute(0, 3, 1, 2)
 
     def gates(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """``(B, H, W, C)`` to the rows' gates ``(B, H, C)`` and the columns' ``(B, W, C)``."""

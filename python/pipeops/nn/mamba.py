@@ -122,4 +122,6 @@ class Mamba(nn.Module):
             initial_state=None if state is None else state.scan,
         )
         latest = torch.cat([past, x[:, -self.d_conv :]], 1)
-        return self.out_proj(y.mT), MambaState(latest[:, latest.shape[1] - shape[1] :], scan)
+        return self.out_proj(y.mT), MambaState(
+            latest[:, latest.shape[1] - shape[1] :].clone(), scan
+        )

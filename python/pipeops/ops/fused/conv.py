@@ -10,7 +10,7 @@ from pipeops.ops.fused.shortcut import dense_rows, shortcut
 _TILE = 128
 
 
-def _causal_conv(x: Tensor, past: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+def plain_conv(x: Tensor, past: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return torch.nn.functional.silu(depthwise_conv1d(torch.cat([past, x], 1).mT, weight, bias)).mT
 
 
@@ -43,4 +43,4 @@ def _backward(
     return inputs[:, before:], inputs[:, :before], weights[:-1].T[:, None], weights[-1]
 
 
-causal_conv = shortcut(_causal_conv, _forward, _backward)
+causal_conv = shortcut(plain_conv, _forward, _backward)

@@ -6,7 +6,7 @@ from pipeops.ops._extension import run, with_huge_pages
 from pipeops.ops.fused.shortcut import dense_rows, shortcut
 
 
-def _gated(pixels: Tensor, rows: Tensor, columns: Tensor, shift: Tensor | None) -> Tensor:
+def plain_gated(pixels: Tensor, rows: Tensor, columns: Tensor, shift: Tensor | None) -> Tensor:
     product = pixels * rows[:, :, None] * columns[:, None]
     return product if shift is None else (product + shift).relu()
 
@@ -36,9 +36,10 @@ def _backward(
     return *grads[:3], None if shift is None else grads[3].sum((0, 1))
 
 
-_by_kernel = shortcut(_gated, _forward, _backward)
+_by_kernel = shortcut(plain_gated, _forward, _backward)
 
 
 def gated(pixels: Tensor, rows: Tensor, columns: Tensor, shift: Tensor | None = None) -> Tensor:
     """Torch keeps any other memory order as it is."""
-    return (_by_kernel if pixels.stride(3) == 1 else _gated)(pixels, rows, columns, shift)
+    is_last = isinstance(pixels, Tensor) and pixels.stride(3) == 1  # torch.fx passes a proxy
+    return (_by_kernel if is_last else plain_gated)(pixels, rows, columns, shift)

@@ -7,7 +7,7 @@ from pipeops.ops._extension import run, with_huge_pages
 from pipeops.ops.fused.shortcut import dense_rows, shortcut
 
 
-def _gru_layer(x: Tensor, initial: Tensor, *weights: Tensor | None) -> Tensor:
+def plain_gru(x: Tensor, initial: Tensor, *weights: Tensor | None) -> Tensor:
     given = [each for each in weights if each is not None]
     return torch.gru(x, initial[None], given, len(given) == 4, 1, 0.0, False, False, False)[0]
 
@@ -67,4 +67,4 @@ def _backward(
     )
 
 
-gru_layer = shortcut(_gru_layer, _forward, _backward)
+gru_layer = shortcut(plain_gru, _forward, _backward)

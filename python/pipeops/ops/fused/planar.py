@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from pipeops.ops._extension import run, with_huge_pages
-from pipeops.ops.fused.shortcut import takes_kernel, unobserved
+from pipeops.ops.fused.shortcut import is_untouched, takes_kernel
 
 ACTIVATIONS: dict[type, int] = {nn.Identity: 0, nn.ReLU: 1, nn.Hardswish: 2}
 
 
-def _kernel_for(conv: nn.Module, x: Tensor) -> str | None:
-    if type(conv) is not nn.Conv2d or conv.dilation != (1, 1) or conv.padding_mode != "zeros":
+def _kernel_for(conv: nn.Conv2d, x: Tensor) -> str | None:
+    if conv.dilation != (1, 1) or conv.padding_mode != "zeros":
         return None
     (outputs, inputs, tall, wide), channels = conv.weight.shape, x.shape[1]
     centred = tall % 2 and wide % 2 and conv.padding in ("same", (tall // 2, wide // 2))
@@ -27,8 +27,18 @@ def _kernel_for(conv: nn.Module, x: Tensor) -> str | None:
 def convolved(
     x: Tensor, conv: nn.Conv2d, norm: nn.BatchNorm2d | None = None, activation: type = nn.Identity
 ) -> Tensor | None:
-    """``activation()(norm(conv(x)))``, or None if the layers themselves must run."""
-    if torch.is_grad_enabled() or (norm is not None and norm.training) or x.ndim != 4:
+    """``activation()(norm(conv(x)))``, or None if the layers themselves must run.
+
+    The caller answers for the norm and the activation being untouched.
+    """
+    if (
+        torch.is_grad_enabled()
+        or type(x) is not Tensor
+        or not is_untouched(conv, nn.Conv2d)
+        or (norm is not None and norm.training)
+        # If it is in both orders, as one channel is, torch's result is channels-first.
+        or (x.ndim != 4 or x.is_contiguous())
+    ):
         return None
     weight = conv.weight
     per_channel: list[Tensor | None] = [conv.bias, None, None, None, None]
@@ -39,7 +49,6 @@ def convolved(
         and (kernel := _kernel_for(conv, x))
         and x.is_contiguous(memory_format=torch.channels_last)
         and activation in ACTIVATIONS
-        and unobserved(conv, norm)
         and all(each is None or each.shape == weight.shape[:1] for each in per_channel)
         and (norm is None or all(each is not None for each in per_channel[1:]))
     ):

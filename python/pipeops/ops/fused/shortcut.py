@@ -23,12 +23,14 @@ def takes_kernel(*tensors: Tensor | None) -> bool:
     )
 
 
-def unobserved(*layers: nn.Module | None) -> bool:
-    """Whether no hook would notice if these layers were not called."""
-    return not any(
-        each._forward_hooks or each._forward_pre_hooks or each._backward_hooks
-        for each in layers
-        if each is not None
+def is_untouched(layer: nn.Module, kind: type) -> bool:
+    """Whether a layer is just of that kind, with no hook to notice if it is not called."""
+    return type(layer) is kind and not (
+        layer._forward_hooks
+        or layer._forward_pre_hooks
+        or layer._backward_hooks
+        or layer._backward_pre_hooks
+        or nn.modules.module._has_any_global_hook()
     )
 
 
@@ -68,7 +70,9 @@ def shortcut(
         return tuple(next(grads) if need else None for need in needed)
 
     methods = {"forward": staticmethod(record), "backward": staticmethod(gradients)}
-    recorded: Any = type(f"pipeops{plain.__name__}", (torch.autograd.Function,), methods)
+    recorded: Any = type(
+        f"pipeops_{plain.__name__.removeprefix('plain_')}", (torch.autograd.Function,), methods
+    )
 
     def call(*tensors: Tensor | None) -> Any:
         if not takes_kernel(*tensors):

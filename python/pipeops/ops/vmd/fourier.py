@@ -32,7 +32,9 @@ def _chirp(length: int, dtype: torch.dtype) -> _Chirp:
     bins = length // 2 + 1
     step = 1 << ((length + bins).bit_length() - 3)
     size = -(-(length + bins) // step) * step
-    angles = (torch.arange(length).square_() % (2 * length)).double() * (math.pi / length)
+    angles = (torch.arange(length, device="cpu").square_() % (2 * length)).double() * (
+        math.pi / length
+    )
     back = torch.complex(angles.cos().to(dtype), angles.sin().to(dtype))
     lags = torch.cat([back[:bins], back.new_zeros(size - bins - length + 1), back[1:].flip(0)])
     return _Chirp(back.conj_physical(), torch.fft.fft(lags, norm="forward"))
