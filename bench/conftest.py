@@ -54,25 +54,25 @@ def race(request, results, lanes):
 
     def run(work, ours, rivals, *, threads=None, cold=None, cost=None, cause=None, **targets):
         section = request.module.__name__.removeprefix("test_")
-        targeted = targets["target"] > 1 or cost is not None
-        budget = 1.0 if targeted else 0.25
-
-        def measure(name, set_up):
-            if cold:
-                return timing.first_call(set_up, cold)
-            with_memory = targeted if name == "pipeops" else bool(targets.get("memory_share"))
-            return lanes.measure(name, set_up, budget, with_memory)
-
+        sides, shares, missing = {}, {}, {}
         with using_threads(threads or torch.get_num_threads()):
-            own = measure("pipeops", ours)
-            result = Result(section, work, own, floor=cost and cost.floor(), **targets)
-            for name, rival in rivals.items():
-                set_up, share = rival if isinstance(rival, tuple) else (rival, 1)
+            for name, side in {"pipeops": ours, **rivals}.items():
+                set_up, shares[name] = side if isinstance(side, tuple) else (side, 1)
                 try:
-                    found = measure(name, set_up)
-                    result.rivals[name] = found._replace(seconds=found.seconds / share)
+                    sides[name] = (
+                        timing.first_call(set_up, cold) if cold else lanes.take_up(name, set_up)
+                    )
                 except ImportError as error:
-                    result.missing[name] = str(error)
+                    missing[name] = str(error)
+            if not cold:
+                watched = sides if targets.get("memory_share") else ["pipeops"] * bool(cost)
+                sides = lanes.measure(sides, 4 if targets["target"] > 1 else 1, watched)
+            floor = cost and cost.floor()
+        scaled = {
+            name: each._replace(seconds=each.seconds / shares[name]) for name, each in sides.items()
+        }
+        own = scaled.pop("pipeops")
+        result = Result(section, work, own, floor=floor, rivals=scaled, missing=missing, **targets)
         results["cpu"].append(result)
         if faults := result.faults():
             if cause and not result.missing:

@@ -37,10 +37,10 @@ def _on_fresh_pages(set_up, case):
 @pytest.mark.parametrize("usual", _SET_UPS, ids=str)
 def test_ten_times_the_length(results, lanes, usual, backward):
     cases = [usual.but(backward=backward, length=usual.length * each) for each in (1, 10)]
-    small, large = (
-        lanes.measure("pipeops", partial(_on_fresh_pages, _SET_UPS[usual], case), 0.2, True)
-        for case in cases
-    )
+    sides = dict(zip(("usual", "tenfold"), cases, strict=True))
+    for name, case in sides.items():
+        lanes.take_up(name, partial(_on_fresh_pages, _SET_UPS[usual], case))
+    small, large = lanes.measure(sides, with_memory=sides).values()
     results["growth"].append({"work": str(cases[0]), "usual": small, "tenfold": large})
     assert large.seconds <= _MOST_FOR_TIME * small.seconds
     if small.peak_mb is not None:

@@ -14,7 +14,7 @@ import torch
 from support.resources import peak_growth_mb
 
 _GLIBC = platform.libc_ver()[0] == "glibc"
-_SLOW = 1.0  # seconds
+_SLOW, _BUDGET = 1.0, 0.25  # seconds
 
 
 class Timing(NamedTuple):
@@ -57,18 +57,27 @@ def typical_seconds(call, budget):
     return statistics.median([second, *(seconds_of(call) for _ in range(rounds))])
 
 
-def measure(call, budget, with_memory):
+_call = None  # in a side's own process
+
+
+def _take_up(set_up, threads):
+    global _call
+    torch.set_num_threads(threads)
+    _call = set_up()
+
+
+def _time(budget):
     _settle_threads()
-    seconds = typical_seconds(call, budget)
-    timing = Timing(seconds, peak_growth_mb(call) if with_memory and _GLIBC else None)
+    return typical_seconds(_call, budget)
+
+
+def _put_down(with_memory):
+    global _call
+    peak_mb = peak_growth_mb(_call) if with_memory and _GLIBC else None
+    _call = None
     if _GLIBC:
         ctypes.CDLL(None).malloc_trim(0)
-    return timing
-
-
-def _warm(set_up, threads, *settings):
-    torch.set_num_threads(threads)
-    return measure(set_up(), *settings)
+    return peak_mb
 
 
 def _cold(set_up, threads, packages):
@@ -101,11 +110,25 @@ class Lanes:
     def __init__(self):
         self._processes = {}
 
-    def measure(self, name, set_up, *settings):
+    def _run(self, name, *work):
         if name not in self._processes:
             self._processes[name] = _process()
-        work = self._processes[name].submit(_warm, set_up, torch.get_num_threads(), *settings)
-        return work.result()
+        return self._processes[name].submit(*work).result()
+
+    def take_up(self, name, set_up):
+        self._run(name, _take_up, set_up, torch.get_num_threads())
+
+    def measure(self, names, turns=1, with_memory=()):
+        """Each side's best median. They take turns, since a machine can be slow for seconds."""
+        seconds = {name: self._run(name, _time, _BUDGET) for name in names}
+        quick = [name for name in names if seconds[name] < _BUDGET / 2]
+        # One side alone gets no further turns, which would favour it.
+        for name in quick * (turns - 1) * (len(quick) > 1):
+            seconds[name] = min(seconds[name], self._run(name, _time, _BUDGET))
+        return {
+            name: Timing(seconds[name], self._run(name, _put_down, name in with_memory))
+            for name in names
+        }
 
     def close(self):
         for process in self._processes.values():
