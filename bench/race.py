@@ -1,8 +1,12 @@
 """One piece of work's result beside its rivals', and the verdict."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from timing import Timing
+
+class Timing(NamedTuple):
+    seconds: float
+    peak_mb: float | None = None
 
 
 @dataclass

@@ -1,3 +1,4 @@
+import math
 from dataclasses import dataclass
 from functools import partial
 
@@ -25,12 +26,13 @@ class Run(Case):
         work = "a training step" if self.backward else "waveform to logits"
         return f"{self.model}, {self.batch} x {channels} x {rate:,}, {work}"
 
-    def network(self):
+    def network(self, most_samples=math.inf):
         torch.manual_seed(0)
         channels, rate = _SIGNALS[self.model]
-        sizes = {"n_channels": channels, "n_classes": 5, "sample_rate": rate, "n_times": rate}
+        samples = min(rate, most_samples)
+        sizes = {"n_channels": channels, "n_classes": 5, "sample_rate": rate, "n_times": samples}
         network = pipeops.models.create(self.model, **sizes).train(self.backward)
-        return network, torch.randn(self.batch, channels, rate)
+        return network, torch.randn(self.batch, channels, samples)
 
     def call(self, module, forward, x):
         if not self.backward:
@@ -48,6 +50,26 @@ class Run(Case):
 def _ours(case):
     network, x = case.network()
     return case.call(network, network, x)
+
+
+def _check(case):
+    """On a shorter window where the reference would need gigabytes. Gradients are in float64."""
+    network, x = case.network(1000 if case.backward else 48_000)
+    if case.backward:
+        network, x = network.double(), x.double()
+
+    def answer():
+        torch.manual_seed(0)  # for dropout
+        with torch.set_grad_enabled(case.backward):
+            logits = network(x)
+        if not case.backward:
+            return logits
+        grads = torch.autograd.grad(logits[:, 0].sum() + logits[0, 1], list(network.parameters()))
+        return logits, torch.cat([each.flatten() for each in grads])
+
+    ours = answer()
+    with pipeops.use_backend("reference"):
+        assert_near(ours, answer(), 1e-3)
 
 
 def _rival(case, **options):
@@ -75,14 +97,7 @@ def _rivals(case):
     Run("sg-lvit", 1, target=4, headline="sg-lvit"),
 )
 def test_network(race, case):
-    network, x = case.network()
-    if not case.backward:
-        with torch.no_grad():
-            ours = network(x)
-            if case.model != "sg-lvit":  # its reference scalogram would need 10 GB
-                with pipeops.use_backend("reference"):
-                    assert_near(ours, network(x), 1e-3)
-        assert ours.isfinite().all()
+    _check(case)
     in_paper = 0.0262 if case.headline == "cnn-gru" else None
     race(str(case), partial(_ours, case), _rivals(case), most_seconds=in_paper, **case.terms)
 

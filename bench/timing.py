@@ -7,19 +7,14 @@ import platform
 import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
-from typing import NamedTuple
 
 import torch
 
+from race import Timing
 from support.resources import peak_growth_mb
 
 _GLIBC = platform.libc_ver()[0] == "glibc"
 _SLOW, _BUDGET = 1.0, 0.25  # seconds
-
-
-class Timing(NamedTuple):
-    seconds: float
-    peak_mb: float | None = None
 
 
 def keep_freed_memory(largest=32 << 20):
