@@ -55,4 +55,4 @@ def test_plans_for_ever_new_lengths_are_not_all_kept(results):
             pipeops.cwt(x[:length], cycles)
             pipeops.vmd(x[:length], 1, max_iter=1)
 
-    assert peak_growth_mb(transform_many) < 500  # unbounded, the plans would take a gigabyte
+    assert peak_growth_mb(transform_many) < 500  # two caches of 128 MB, and working memory
