@@ -10,8 +10,6 @@ from typing import Any
 # torch comes first, so that the extension shares its OpenMP runtime.
 import torch
 
-# The first of these that the processor has is the default. AVX-512 is used only on request.
-_DEFAULTS = ("avx2", "baseline")
 _TYPES = {torch.float32: "float32", torch.float64: "float64", torch.bfloat16: "bfloat16"}
 
 
@@ -20,7 +18,7 @@ def _load(name: str) -> ModuleType:
 
 
 def instruction_sets() -> list[str]:
-    """Returns the instruction sets that this machine can run the CPU kernels with.
+    """Returns the instruction sets that this machine can run, from narrowest to widest.
 
     Example:
         >>> pipeops.instruction_sets()[0]
@@ -40,10 +38,7 @@ def _load_supported(name: str) -> ModuleType:
 
 load_error: str | None = None
 try:
-    _module = _load_supported(
-        os.environ.get("PIPEOPS_INSTRUCTION_SET")
-        or next(name for name in _DEFAULTS if name in instruction_sets())
-    )
+    _module = _load_supported(os.environ.get("PIPEOPS_INSTRUCTION_SET") or instruction_sets()[-1])
 except ImportError as error:
     load_error = str(error)
 else:
