@@ -1,100 +1,130 @@
-"""`pytest bench --benchmark`: times pipeops beside its rivals and holds it to its targets."""
+"""`pytest bench --benchmark` times pipeops beside its rivals, and holds it to its targets."""
 
-import json
-import platform
-from dataclasses import asdict
-from pathlib import Path
+import os
+from contextlib import closing
+
+# Inductor would otherwise start its compiling processes in the background, while a side is timed.
+os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
+os.environ.setdefault("HF_HUB_OFFLINE", "1")
 
 import pytest
 import torch
 
-import pipeops
-import timing
-from race import Result
-from support.resources import using_threads
+from harness import recording
+from harness.processes import RivalProcesses
+from harness.race import race_first_calls, race_warm_calls
+from harness.result import Result
+from harness.tables import printed_lines
+from harness.verdict import judge
+from known_misses import KNOWN_MISSES
 
-_RESULTS = pytest.StashKey[dict[str, list]]()
+_RESULTS = pytest.StashKey[list[Result]]()
+_TURNS = 3
 
 
 def pytest_addoption(parser):
     parser.addoption("--benchmark", action="store_true", help="time pipeops beside its rivals")
-    parser.addoption("--results", default="results.json", help="where the timings are written")
 
 
 def pytest_configure(config):
-    config.stash[_RESULTS] = {"cpu": [], "growth": [], "gpu": []}
+    config.stash[_RESULTS] = []
+    if config.getoption("--benchmark", False) and not config.pluginmanager.hasplugin("benchmark"):
+        raise pytest.UsageError('--benchmark needs pytest-benchmark; run pip install ".[bench]"')
+
+
+def pytest_itemcollected(item):
+    if item.config.getoption("--benchmark", False):
+        item.add_marker(pytest.mark.benchmark(timer=recording.STOPWATCH.read))
+    else:
+        item.add_marker(pytest.mark.skip(reason="timings run only with --benchmark"))
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_benchmark_update_machine_info(machine_info):
+    recording.describe_machine(machine_info)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_benchmark_update_commit_info(commit_info):
+    commit_info["project"] = "pipeops"  # The plugin may take it from the checkout's path.
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_benchmark_update_json(output_json):
+    for entry in output_json["benchmarks"]:
+        entry["params"] = None  # A case is not JSON, and the row's name says all that it holds.
+
+
+@pytest.fixture(autouse=True)
+def _seeded_in_a_temporary_folder(tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(tmp_path_factory.getbasetemp())  # fCWT keeps its FFTW plans here.
+    torch.manual_seed(0)
 
 
 @pytest.fixture
-def results(request, tmp_path_factory, monkeypatch):
-    """The lists to which a test adds its figures."""
-    if not request.config.getoption("--benchmark"):
-        pytest.skip("timings run only with --benchmark")
-    monkeypatch.chdir(tmp_path_factory.getbasetemp())  # fCWT keeps its FFTW plans here
-    timing.keep_freed_memory()
-    torch.manual_seed(0)
-    return request.config.stash[_RESULTS]
+def report(request, benchmark):
+    """A function that records a result with our side's times, and then gives its verdict."""
+
+    def record_and_judge(result, rounds):
+        request.config.stash[_RESULTS].append(result)
+        if result.ours is not None:
+            recording.record(benchmark, result, rounds)
+        verdict = judge(result, KNOWN_MISSES)
+        if verdict.faults:
+            pytest.fail(f"{result.work}: {'; '.join(verdict.faults)}", pytrace=False)
+        if verdict.excused:
+            pytest.xfail("; ".join(verdict.excused))
+
+    return record_and_judge
 
 
 @pytest.fixture(scope="module")
-def lanes():
-    processes = timing.Lanes()
-    yield processes
-    processes.close()
+def rival_processes():
+    with closing(RivalProcesses()) as processes:
+        yield processes
 
 
 @pytest.fixture
-def race(request, results, lanes):
-    """Call it with the work's name, our side and the rivals by name, after checking our answer.
+def race(request, report, rival_processes):
+    """A function that runs one row, once the test has checked our answer.
 
-    A side is a picklable function that sets itself up and returns its call, or that and the share
-    of our work that the call does. With `cold`, a list of packages to import beforehand, first
-    calls are timed. A miss whose `cause` is given is an expected failure, but is published.
+    It takes the row's name, a picklable function that sets our side up and returns its call, and
+    each `Rival` by name. With `first_call_imports`, first calls are timed after those imports.
+    Other keywords are fields of the `Result`.
     """
 
-    def run(work, ours, rivals, *, threads=None, cold=None, cost=None, cause=None, **targets):
-        section = request.module.__name__.removeprefix("test_")
-        sides, shares, missing = {}, {}, {}
-        with using_threads(threads or torch.get_num_threads()):
-            for name, side in {"pipeops": ours, **rivals}.items():
-                set_up, shares[name] = side if isinstance(side, tuple) else (side, 1)
-                try:
-                    sides[name] = (
-                        timing.first_call(set_up, cold) if cold else lanes.take_up(name, set_up)
-                    )
-                except ImportError as error:
-                    missing[name] = str(error)
-            if not cold:
-                watched = sides if targets.get("memory_share") else ["pipeops"] * bool(cost)
-                sides = lanes.measure(sides, 4 if targets["target"] > 1 else 1, watched)
-            floor = cost and cost.floor()
-        scaled = {
-            name: each._replace(seconds=each.seconds / shares[name]) for name, each in sides.items()
-        }
-        own = scaled.pop("pipeops")
-        result = Result(section, work, own, floor=floor, rivals=scaled, missing=missing, **targets)
-        results["cpu"].append(result)
-        if faults := result.faults():
-            if cause and not result.missing:
-                pytest.xfail(cause)
-            pytest.fail(f"{work}: {'; '.join(faults)}", pytrace=False)
+    def run(work, ours, rivals, *, targets, threads=None, first_call_imports=None, **fields):
+        threads = threads or torch.get_num_threads()
+        has_target = targets.ratio is not None or bool(targets.ratio_against)
+        if first_call_imports:
+            measured = race_first_calls(ours, rivals, first_call_imports, threads=threads)
+        else:
+            measured = race_warm_calls(
+                ours,
+                rivals,
+                rival_processes,
+                threads=threads,
+                turns=_TURNS if has_target else 1,
+                with_memory=has_target,
+            )
+        result = Result(
+            section=request.module.__name__.removeprefix("test_"),
+            work=work,
+            ours=measured.ours.timing(),
+            targets=targets,
+            rivals={name: side.timing() for name, side in measured.rivals.items()},
+            failures=measured.failures,
+            **fields,
+        )
+        report(result, measured.ours.rounds)
 
     return run
 
 
 def pytest_terminal_summary(terminalreporter, config):
-    results = config.stash[_RESULTS]
-    if not any(results.values()):
-        return
-    setting = (
-        f"Measured on {torch.get_num_threads()} threads with the {pipeops.instruction_set()} "
-        f"kernels, torch {torch.__version__} and Python {platform.python_version()}."
-    )
-    terminalreporter.section(setting)
-    for line in (line for result in results["cpu"] for line in result.lines()):
-        terminalreporter.write_line(line)
-    for figures in results["growth"] + results["gpu"]:
-        terminalreporter.write_line(json.dumps(figures))
-    path = Path(config.invocation_params.dir, config.getoption("--results"))
-    path.write_text(json.dumps({"setting": setting, **results}, default=asdict, indent=1))
-    terminalreporter.write_line(f"Written to {path}; bench/publish.py puts them in the docs.")
+    if config.stash[_RESULTS]:
+        terminalreporter.section("pipeops beside its rivals")
+    for result in config.stash[_RESULTS]:
+        for line in printed_lines(result):
+            terminalreporter.write_line(line)

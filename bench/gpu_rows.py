@@ -9,26 +9,39 @@ from functools import partial
 import numpy as np
 import torch
 
-import cwt_rivals
-import deform_rivals
-import floor
 import pipeops
+from harness import floor
+from rivals import cwt, deform
 
 
 @dataclass
 class Row:
+    """One piece of work on the GPU.
+
+    Attributes:
+        call: Our function of the inputs.
+        rivals: For each rival's name, a function that sets it up and returns its call.
+        moved_bytes: The least that the work must read and write. With `flops` and
+            `exponentials`, it gives the floor.
+        speed_up: The least ratio against each rival.
+        batched: The positions of the inputs whose first axis is the batch.
+        checked_length: How much of the start of a causal call is checked.
+        stronger_rival: A rival that is thought stronger than those that run.
+    """
+
     name: str
-    call: Callable  # of the inputs
+    call: Callable
     inputs: list
-    rivals: dict  # a name, to a function that sets the rival up and returns its call
+    rivals: dict
     moved_bytes: float
     flops: float = 0
     exponentials: float = 0
-    speed_up: dict = field(default_factory=dict)  # targets, for each rival
+    speed_up: dict = field(default_factory=dict)
     most_of_floor: float | None = None
-    batched: tuple = (0,)  # inputs whose first axis is the batch
-    checked_length: int | None = None  # a causal call is checked on a prefix
+    batched: tuple = (0,)
+    checked_length: int | None = None
     tolerance: float = 1e-5
+    stronger_rival: str | None = None
 
     def rival(self, name):
         with self.inputs[0].device:
@@ -36,7 +49,7 @@ class Row:
 
 
 def _with_backward(call, *inputs):
-    leaves = [each.detach().requires_grad_() for each in inputs]
+    leaves = [tensor.detach().requires_grad_() for tensor in inputs]
     y = call(*leaves)
     return y.detach(), *torch.autograd.grad(y, leaves, y.detach())
 
@@ -46,7 +59,7 @@ def _wavelets(batch, length, count, width):
     outputs, shape = x.numel() * count, f"{batch} x {length:,} x {count}"
 
     def transform(then=lambda call: call):
-        return partial(then(cwt_rivals.torch_fft(x, hertz, 48_000)), x)
+        return partial(then(cwt.torch_fft(x, hertz, 48_000)), x)
 
     call = partial(pipeops.cwt, frequencies=hertz, sample_rate=48_000)
     yield Row(
@@ -59,33 +72,38 @@ def _wavelets(batch, length, count, width):
         speed_up={"torch.fft": 2},
     )
     call = partial(pipeops.scalogram, frequencies=hertz, sample_rate=48_000, width=width)
-    rivals = {"torch.fft": partial(transform, partial(cwt_rivals.pooled, width=width))}
+    rivals = {"torch.fft": partial(transform, partial(cwt.pooled, width=width))}
     yield Row(
         f"scalogram, {shape}, to {width}",
         call,
         [x],
         rivals,
         4 * x.numel(),
-        floor.scalogram_flops(x.numel(), [each / 48_000 for each in hertz]),
+        floor.scalogram_flops(x.numel(), [frequency / 48_000 for frequency in hertz]),
         speed_up={"torch.fft": 10},
     )
 
 
+def _sampling_inputs(batch, length, order, channels=64, groups=4, taps=3):
+    """Returns x, the offsets and the weights, with the channels "first" or "last" in memory."""
+    shape = batch, length, groups, taps
+    offsets, weights = (torch.randn(shape).permute(0, 2, 3, 1) for _ in range(2))
+    tensors = [torch.randn(batch, length, channels).mT, 2 * offsets, weights]
+    return tensors if order == "last" else [tensor.contiguous() for tensor in tensors]
+
+
 def _samplings(batch, length):
     for order in ("first", "last"):
-        inputs = deform_rivals.inputs(batch, length, order)
-        once = 4 * sum(each.numel() for each in (inputs[0], *inputs))
+        inputs = _sampling_inputs(batch, length, order)
+        once = 4 * sum(tensor.numel() for tensor in (inputs[0], *inputs))
         ours = partial(pipeops.deform_sample1d, padding=1)
 
         def rival(wrap, inputs=inputs):
-            return partial(wrap(deform_rivals.compiled_gather()), *inputs)
+            return partial(wrap(deform.compiled_gather()), *inputs)
 
-        name, shared = (
-            f"deform_sample1d, {batch} x 64 x {length:,}, channels {order}",
-            {"batched": (0, 1, 2)},
-        )
+        name = f"deform_sample1d, {batch} x 64 x {length:,}, channels {order}"
         rivals = {"compiled gather": partial(rival, lambda call: call)}
-        yield Row(name, ours, inputs, rivals, once, most_of_floor=1.4, **shared)
+        yield Row(name, ours, inputs, rivals, once, most_of_floor=1.4, batched=(0, 1, 2))
         rivals = {"compiled gather": partial(rival, lambda call: partial(_with_backward, call))}
         moved = 3 * once - 4 * inputs[0].numel()
         yield Row(
@@ -95,12 +113,12 @@ def _samplings(batch, length):
             rivals,
             moved,
             speed_up={"compiled gather": 2},
-            **shared,
+            batched=(0, 1, 2),
         )
 
 
 def _torch_scan(u, delta, A, B, C):
-    """By doubling: the best that a compiler can make of a recurrence in plain torch."""
+    """Scans by doubling, which is the best that a compiler can make of plain torch."""
     decay = (delta[:, :, None] * A[..., None]).exp()
     h = (delta * u)[:, :, None] * B[:, None]
     for level in range(math.ceil(math.log2(u.shape[2]))):
@@ -139,17 +157,15 @@ def _scan(batch, dim, length, order="first"):
         most_of_floor=3,
         batched=(0, 1, 3, 4),
         checked_length=2000,
+        stronger_rival=None if installed else "mamba_ssm",
     )
 
 
 def _graphed_sweeps(x, count, sweeps):
-    """Batched sweeps on the real cosine spectrum, one sweep to a CUDA graph; no transforms."""
+    """Returns sweeps on the cosine spectrum, one to a CUDA graph. It leaves out the transforms."""
     nu = torch.arange(x.shape[1]) / (2 * x.shape[1])
-    residual, modes, centres = (
-        x.clone(),
-        torch.zeros(count, *x.shape),
-        torch.rand(count, len(x), 1) / 2,
-    )
+    residual, modes = x.clone(), torch.zeros(count, *x.shape)
+    centres = torch.rand(count, len(x), 1) / 2
 
     def sweep():
         for mode, centre in zip(modes, centres, strict=True):
@@ -166,7 +182,13 @@ def _graphed_sweeps(x, count, sweeps):
         with torch.cuda.graph(graph):
             sweep()
         replay = graph.replay
-    return lambda _alive=sweep: [replay() for _ in range(sweeps)]
+
+    def run_sweeps():
+        for _ in range(sweeps):
+            replay()
+
+    run_sweeps.sweep = sweep  # The graph uses the sweep's tensors, but does not keep them alive.
+    return run_sweeps
 
 
 def _decomposition(batch, length, count, sweeps):
@@ -180,6 +202,7 @@ def _decomposition(batch, length, count, sweeps):
         floor.sweep_flops(x.numel(), count, sweeps),
         speed_up={"torch sweeps in a graph": 20},
         tolerance=1e-3,
+        stronger_rival="compiled sweeps",
     )
 
 
@@ -198,12 +221,22 @@ WORKLOADS = [
 ]
 
 
-def rows(dry_run, chosen):
-    """A dry run shrinks every size, since all that it tries is the script."""
-    for make, *sizes in (WORKLOADS[each] for each in chosen):
-        if dry_run:
-            sizes = [round(each**0.35) if isinstance(each, int) else each for each in sizes]
-        # Not around the timing, where it would put Python code in the way of every torch call.
-        with torch.device("cpu" if dry_run else "cuda"):
-            made = list(make(*sizes))
-        yield from made
+_ROWS_OF_EACH_KIND = {_wavelets: 2, _samplings: 4, _scan: 1, _decomposition: 1}
+# Each row is known by the index of its workload, and by its own index among that workload's rows.
+ROW_INDICES = [
+    (workload, row)
+    for workload, (make, *_) in enumerate(WORKLOADS)
+    for row in range(_ROWS_OF_EACH_KIND[make])
+]
+
+
+def rows(workload, dry_run):
+    """Returns a workload's rows. A dry run shrinks every size, since it only tries the script."""
+    make, *sizes = WORKLOADS[workload]
+    if dry_run:
+        sizes = [round(size**0.35) if isinstance(size, int) else size for size in sizes]
+    # This context must not cover the timing, where it would slow every call of torch.
+    with torch.device("cpu" if dry_run else "cuda"):
+        made = list(make(*sizes))
+    assert len(made) == _ROWS_OF_EACH_KIND[make]
+    return made

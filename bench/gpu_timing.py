@@ -5,18 +5,24 @@ import json
 import statistics
 import sys
 import time
+from typing import NamedTuple
 
 import torch
 
 import pipeops
 from gpu_rows import WORKLOADS, rows
+from harness.result import Result, Targets, Timing
+from harness.verdict import judge
+from known_misses import KNOWN_MISSES
 
-# For each multiprocessor and clock on Hopper.
+# Hopper does this many of each in one clock of one multiprocessor.
 _FLOPS, _EXPONENTIALS = 256, 16
+_MOST_FOR_TRITON = 2  # as a multiple of CUDA's time
+_ROUNDS = 5
 
 
-def seconds(call):
-    """The median of a few runs of calls, queued one behind another as in a model."""
+def timed_rounds(call):
+    """Returns a call's time in each of a few rounds, in which calls queue up as in a model."""
 
     def run(count):
         if torch.cuda.is_available():
@@ -30,14 +36,15 @@ def seconds(call):
 
     run(1)
     count = min(max(int(0.05 / run(1)), 1), 50)
-    return statistics.median(run(count) for _ in range(5))
+    return [run(count) for _ in range(_ROUNDS)]
 
 
 def check(row):
-    """The last signal of the full call, against the float64 reference."""
+    """Checks the last signal of the full call against the float64 reference."""
     part = (slice(-1, None), ..., slice(row.checked_length))
     inputs = [
-        (each[part] if i in row.batched else each).double() for i, each in enumerate(row.inputs)
+        (tensor[part] if index in row.batched else tensor).double()
+        for index, tensor in enumerate(row.inputs)
     ]
     ours = row.call(*row.inputs)
     with pipeops.use_backend("reference"):
@@ -47,57 +54,58 @@ def check(row):
         assert error <= row.tolerance, f"relative error {error:.2g}"
 
 
-def missed(row, times, floor, first, second):
-    ours = times[first]
-    if row.most_of_floor and ours > row.most_of_floor * floor:
-        yield f"{ours / floor:.2f}x the floor, over {row.most_of_floor}x"
-    for name, target in row.speed_up.items():
-        if name in times and times[name] < target * ours:
-            yield f"{times[name] / ours:.2f}x {name}, under {target}x"
-    if times.get(second, 0) > 2 * ours:
-        yield f"{second} takes {times[second] / ours:.2f}x as long, over 2x"
+class Rates(NamedTuple):
+    copy_bytes_a_second: float
+    multiprocessor_clocks_a_second: float
+
+    def floor_seconds(self, row):
+        return max(
+            row.moved_bytes / self.copy_bytes_a_second,
+            row.flops / _FLOPS / self.multiprocessor_clocks_a_second,
+            row.exponentials / _EXPONENTIALS / self.multiprocessor_clocks_a_second,
+        )
 
 
-def measure(row, backends, floor):
-    times, failures = {}, {}
-    for name in [*backends, *row.rivals]:
-        try:
-            if name in row.rivals:
-                times[name] = seconds(row.rival(name))
-            else:
-                with pipeops.use_backend(name):
-                    check(row)
-                    times[name] = seconds(lambda: row.call(*row.inputs))
-        except Exception as error:  # the other figures are still worth having
-            failures[name] = f"{type(error).__name__}: {error}"[:500]
-    return {
-        "row": row.name,
-        "floor_ms": 1e3 * floor,
-        "ms": {name: 1e3 * each for name, each in times.items()},
-        "missed": list(missed(row, times, floor, *backends)) if backends[0] in times else [],
-        "failed": failures,
-    }
-
-
-def rates(dry_run=False):
+def measure_rates(dry_run=False):
     clocks = 1e9
     if not dry_run:
         card = torch.cuda.get_device_properties(0)
         clocks = card.multi_processor_count * card.clock_rate * 1e3
     block = torch.rand(1 << 20) if dry_run else torch.rand(1 << 28, device="cuda")
-    copy_rate = 2 * block.nbytes / seconds(block.clone)
-    return {"copy_bytes_a_second": copy_rate, "multiprocessor_clocks_a_second": clocks}
+    return Rates(2 * block.nbytes / statistics.median(timed_rounds(block.clone)), clocks)
 
 
-def measured(chosen, card, dry_run=False):
-    copy_rate, clocks = card.values()
-    for row in rows(dry_run, chosen):
-        floor = max(
-            row.moved_bytes / copy_rate,
-            row.flops / _FLOPS / clocks,
-            row.exponentials / _EXPONENTIALS / clocks,
-        )
-        yield measure(row, ("cpu", "reference") if dry_run else ("cuda", "triton"), floor)
+def measure(row, rates, dry_run=False):
+    """Returns a row's result, and the rounds of our first back end if it ran."""
+    first, second = ("cpu", "reference") if dry_run else ("cuda", "triton")
+    rounds, failures = {}, {}
+    for name in (first, second, *row.rivals):
+        try:
+            if name in row.rivals:
+                rounds[name] = timed_rounds(row.rival(name))
+            else:
+                with pipeops.use_backend(name):
+                    check(row)
+                    rounds[name] = timed_rounds(lambda: row.call(*row.inputs))
+        except Exception as error:  # The other figures are still worth having.
+            failures[name] = f"{type(error).__name__}: {error}"[:500]
+    timings = {name: Timing(statistics.median(times)) for name, times in rounds.items()}
+    result = Result(
+        section="gpu",
+        work=row.name,
+        ours=timings.get(first),
+        targets=Targets(
+            ratio_against=row.speed_up,
+            most_of_floor=row.most_of_floor,
+            most_for_variants=_MOST_FOR_TRITON,
+        ),
+        rivals={name: timings[name] for name in row.rivals if name in timings},
+        variants={second: timings[second]} if second in timings else {},
+        failures=failures,
+        floor_seconds=rates.floor_seconds(row),
+        stronger_rival=row.stronger_rival,
+    )
+    return result, rounds.get(first)
 
 
 def main():
@@ -113,14 +121,18 @@ def main():
     )
     arguments = parser.parse_args()
     dry_run, (first, shares) = arguments.dry_run, arguments.share
-    judged = shares == 1 and not dry_run
+    is_judged = shares == 1 and not dry_run
     torch.manual_seed(0)
-    card = rates(dry_run)
-    print(json.dumps(card), flush=True)
+    rates = measure_rates(dry_run)
+    print(json.dumps(rates._asdict()), flush=True)
     failed = False
-    for result in measured(range(first, len(WORKLOADS), shares), card, dry_run):
-        failed |= bool(result["failed"] or (result["missed"] and judged))
-        print(json.dumps(result), flush=True)
+    for workload in range(first, len(WORKLOADS), shares):
+        for row in rows(workload, dry_run):
+            result, _ = measure(row, rates, dry_run)
+            faults = judge(result, KNOWN_MISSES).faults
+            if result.failures or (faults and is_judged):
+                failed = True
+            print(json.dumps({"result": result.to_json(), "faults": faults}), flush=True)
     return failed
 
 

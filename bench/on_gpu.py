@@ -28,7 +28,7 @@ SHARES = 5
 # Triton spends its tests' time compiling, which several processes can share.
 SPREAD = {"cuda": [], "triton": ["-n", "3"] if importlib.util.find_spec("xdist") else []}
 TIMING = [sys.executable, "bench/gpu_timing.py"]
-FAR = "two_to_the_31"  # tests that need most of the card's memory
+FAR = "two_to_the_31"  # These tests need most of the card's memory
 CASES = [f"tests/ops/test_{name}.py" for name in ("cwt", "scalogram", "deform", "scan", "vmd")]
 
 
@@ -97,7 +97,7 @@ def build_commands(architecture, cuda):
 
 
 def checks(dry_run):
-    """Steps that can share the card. A dry run keeps to one sample, in emulation."""
+    """Yields the steps that can share the card. A dry run keeps to one sample, in emulation."""
     only = " and deform and seven and float64" if dry_run else ""
     # The contract runs in deterministic mode, so the second test is there for the atomics.
     values = [
@@ -108,14 +108,13 @@ def checks(dry_run):
         "-k",
         f"cuda and not float16{only}",
     ]
-    # That one would have Triton compile hundreds of variants.
+    # The test of any division would have Triton compile hundreds of variants.
     cases = {"cuda": "cuda", "triton": "not any_division"}
     if dry_run:
         cases = dict.fromkeys(cases, "by_hand")
+    groups = ["deform"] if dry_run else ["cwt or scalogram", "deform", "scan", "vmd"]
     for backend in ("cuda", "triton"):
-        for operators in ("cwt or scalogram", "deform", "scan", "vmd")[
-            slice(1, 2) if dry_run else slice(4)
-        ]:
+        for operators in groups:
             yield (
                 f"contract, {backend}, {operators}",
                 [
@@ -130,10 +129,8 @@ def checks(dry_run):
             f"cases, {backend}",
             [*PYTEST, *SPREAD[backend], *CASES, "-k", f"{backend} and {cases[backend]}"],
         )
-    yield (
-        "graphs and devices",
-        [*PYTEST, DEVICE, "-k", f"not {FAR}" + " and not misaligned" * dry_run],
-    )
+    left_out = " and not misaligned" if dry_run else ""
+    yield "graphs and devices", [*PYTEST, DEVICE, "-k", f"not {FAR}{left_out}"]
     for share in range(0 if dry_run else SHARES):
         # This leaves their kernels compiled for the timing.
         yield f"workloads, share {share}", [*TIMING, "--share", str(share), str(SHARES)]
@@ -172,10 +169,10 @@ def main():
 
     patience = 5 if dry_run else 1
     major, minor = (9, 0) if dry_run else torch.cuda.get_device_capability()
-    # The CPU part alone first, so that Triton can be tried even if the CUDA build fails.
+    # The CPU part is built first, so that Triton can be tried even if the CUDA build fails.
     for name, cuda in (("build for the CPU", "OFF"), ("build with CUDA", "ON")):
         record(step(name, 60 * patience, *build_commands(f"{major}{minor}-real", cuda)))
-    # First, since all else rests on it: does the static runtime share torch's streams and device?
+    # All else rests on the static runtime sharing torch's streams and device, so that comes first.
     available = "import pipeops; assert not (cause := pipeops.backends()['cuda']), cause"
     streams = [*PYTEST, DEVICE, "-k", "cuda and (side_stream or second_gpu)"]
     record(
@@ -191,15 +188,16 @@ def main():
             lambda check: step(check[0], 235 * patience, check[1]), checks(dry_run)
         ):
             record(result)
-    far = [*PYTEST, CONTRACT, DEVICE, "-k", f"{FAR} and (cuda or triton)" + " and deform" * dry_run]
+    only = " and deform" if dry_run else ""
+    far = [*PYTEST, CONTRACT, DEVICE, "-k", f"{FAR} and (cuda or triton){only}"]
     record(step("rows past 2^31", 60 * patience, far))
-    timing = step("timing", 150 * patience, [*TIMING, *["--dry-run"] * dry_run])
+    timing = step("timing", 150 * patience, [*TIMING, "--dry-run"] if dry_run else TIMING)
     for line in timing["output"].splitlines():
         with suppress(json.JSONDecodeError):
             results["timings"].append(json.loads(line))
             print(line)
     record(timing)
-    return any(each["outcome"] != "passed" for each in results["steps"])
+    return any(result["outcome"] != "passed" for result in results["steps"])
 
 
 if __name__ == "__main__":

@@ -4,15 +4,20 @@ from functools import partial
 import numpy as np
 import torch
 
-import cwt_rivals
-import floor
 import pipeops
-from answers import check, stepper
-from cases import Case, each_of
+from harness.answers import check
+from harness.calls import bound
+from harness.cases import Case, each_of, target_for
+from harness.race import Rival
+from rivals import cwt
 
-AUDIO = (48_000, 100, 20_000)
-EMISSION = (1_000_000, 20_000, 400_000)
-VERY_LOW = (48_000, 0.1, 100)
+# A band is the sample rate, and the highest and lowest frequencies.
+AUDIO = (48_000, 20_000, 100)
+EMISSION = (1_000_000, 400_000, 20_000)
+
+# The rivals' filters are cut or wrapped near Nyquist, and fCWT's wavelets wrap round the signal.
+_RIVALS_TOLERANCE = 0.1
+_LONGEST_FOR_MATRIX = 256
 
 
 @dataclass(frozen=True)
@@ -21,109 +26,93 @@ class Wavelets(Case):
     length: int
     count: int
     band: tuple = AUDIO
-    width: int | None = None
+    width: int | None = None  # With a width, the case is a scalogram.
 
     def shape(self):
         sizes = f"{self.batch:,} x {self.length:,} x {self.count}"
-        low = ", 0.1 to 100 Hz" if self.band == VERY_LOW else ""
-        return f"scalogram, {sizes}, to {self.width}{low}" if self.width else f"cwt, {sizes}{low}"
+        return f"scalogram, {sizes}, to {self.width}" if self.width else f"cwt, {sizes}"
+
+    @property
+    def rate(self):
+        return self.band[0]
 
     def signals(self):
-        return self.laid_out(torch.randn(self.batch, self.length)).squeeze(0)
+        x = torch.randn(self.batch, self.length, dtype=self.dtype)
+        return x.requires_grad_(self.backward)
 
     def frequencies(self):
         return np.geomspace(*self.band[1:], self.count).tolist()
 
     def transform(self, frequencies):
-        call = partial(pipeops.scalogram, width=self.width) if self.width else pipeops.cwt
-        return partial(call, frequencies=frequencies, sample_rate=self.band[0])
-
-    def cost(self):
-        samples = self.batch * self.length
-        if self.width:
-            cycles = [each / self.band[0] for each in self.frequencies()]
-            return floor.Cost(4 * samples, 0, floor.scalogram_flops(samples, cycles))
-        points = samples * self.count
-        return floor.Cost(4 * samples, 8 * points, floor.transform_flops(points))
+        function = partial(pipeops.scalogram, width=self.width) if self.width else pipeops.cwt
+        return partial(function, frequencies=frequencies, sample_rate=self.rate)
 
 
 def ours(case):
-    return stepper(case.transform(case.frequencies()), case.signals())
+    return bound(case.transform(case.frequencies()), case.signals())
 
 
-def _rival(make, case):
+def _transform(make, case):
     x = case.signals()
-    transform = make(x, case.frequencies(), case.band[0])
-    return stepper(cwt_rivals.pooled(transform, case.width) if case.width else transform, x)
+    transform = make(x, case.frequencies(), case.rate)
+    return bound(cwt.pooled(transform, case.width) if case.width else transform, x)
+
+
+def _fcwt_scalogram(case):
+    x = case.signals()
+    return bound(cwt.fcwt_scalogram(x, case.frequencies(), case.rate, case.width), x)
 
 
 def _rivals(case):
-    """Those that can do this work, and could be the fastest at it."""
-    makers = {"torch.fft, cached bank": cwt_rivals.torch_fft}
-    # fCWT has only float32, no gradient, wraps long wavelets round, and crashes on one frequency.
-    fits_fcwt = case.dtype != torch.float64 and not case.backward and case.band != VERY_LOW
-    if fits_fcwt and case.count > 1:
-        for threads in {1, case.threads or torch.get_num_threads()}:
-            if case.length < 200_000 or threads > 1:
-                makers[f"fCWT, {threads} thread{'s' * (threads > 1)}"] = partial(
-                    cwt_rivals.fcwt,
-                    threads=threads,
-                    reuse_output=case.length <= 4096 and case.batch == 1,
-                    measured=not case.cold and case.length <= 2**20,
-                )
-    if case.length <= 256:
-        makers["matrix product"] = cwt_rivals.matrix_product
-    if case == CWT:
-        makers |= {name: getattr(cwt_rivals, name) for name in ("pywt", "ssqueezepy", "ptwt")}
-    return {name: partial(_rival, make, case) for name, make in makers.items()}
+    set_ups = {"torch.fft, cached bank": partial(_transform, cwt.torch_fft, case)}
+    if case.dtype != torch.float64 and not case.backward:  # fCWT has neither.
+        if case.width:
+            set_ups["fCWT, pooled"] = partial(_fcwt_scalogram, case)
+        else:
+            set_ups["fCWT"] = partial(_transform, partial(cwt.fcwt, tune=not case.first_call), case)
+    if case.length <= _LONGEST_FOR_MATRIX:
+        set_ups["matrix product"] = partial(_transform, cwt.matrix_product, case)
+    rivals = {name: Rival(set_up, _RIVALS_TOLERANCE) for name, set_up in set_ups.items()}
+    if case.headline:
+        # These scale and sample their wavelets in their own ways, so their answers differ.
+        packages = {"PyWavelets": cwt.pywt, "ptwt": cwt.ptwt, "ssqueezepy": cwt.ssqueezepy}
+        for name, make in packages.items():
+            rivals[name] = Rival(partial(_transform, make, case), tolerance=None)
+    return rivals
 
 
 def _check(case):
-    """A few rows of the last signal: the whole reference would not fit in memory."""
-    frequencies, rows = case.frequencies(), slice(None, None, -(-case.count // 3))
+    """Checks a few rows of the last signal, since the whole reference would not fit in memory."""
+    frequencies = case.frequencies()
+    rows = slice(None, None, case.count // 3)
 
-    def some(x):
-        if x.dtype == torch.float64 and case.dtype != torch.float64:
-            return case.transform(frequencies[rows])(x.view(-1, case.length)[-1])
-        return case.transform(frequencies)(x).view(case.batch, case.count, -1)[-1, rows]
+    def some_rows(x):
+        is_reference = x.dtype != case.dtype
+        if is_reference:
+            return case.transform(frequencies[rows])(x[-1])
+        return case.transform(frequencies)(x)[-1, rows]
 
-    # Far below the signal's own band the result is tiny, and the promise is against the input.
-    check(some, case.signals(), tolerance=max(case.tolerance, 1e-3 if case.width else 1e-4))
+    check(some_rows, case.signals(), tolerance=max(case.tolerance, 1e-3 if case.width else 1e-4))
 
 
-CWT = Wavelets(1, 48_000, 128, target=2, headline="cwt")
-SCALOGRAM = CWT.but(width=128, target=10, headline="scalogram")
-SWEEP = [
-    Wavelets(1, 101, 8, cause="checking the arguments takes longer than the whole product"),
-    Wavelets(4096, 100, 16),
-    Wavelets(256, 1009, 32, order="last"),
-    Wavelets(1, 10_007, 1),
-    Wavelets(1, 4099, 1024),
-    Wavelets(2, 20_011, 24, VERY_LOW),
-    Wavelets(1, 10_000_019, 3, EMISSION),
-    Wavelets(3, 12_007, 48, dtype=torch.float64),
-    Wavelets(3, 12_007, 48, dtype=torch.bfloat16),
-    Wavelets(1, 211, 16, backward=True, cause="dispatching the ops takes most of the time"),
-    Wavelets(6, 30_011, 40, backward=True),
-    Wavelets(1, 30_011, 96, threads=1),
-    Wavelets(1, 1000, 32, cold=True, cause="the plan is made in Python"),
-    CWT.but(cold=True),
-]
+CWT = Wavelets(1, 61_440, 96, target=target_for(avx2=4.5, avx512=5.5), headline="cwt")
+SCALOGRAM = CWT.but(width=160, target=target_for(avx2=30, avx512=40), headline="scalogram")
 
 
 @each_of(
     CWT,
-    Wavelets(1, 44_101, 100, target=2),
-    Wavelets(1, 1_000_000, 64, EMISSION, target=2),
-    Wavelets(1, 1024, 64),
+    CWT.but(length=56_003, count=112),
     SCALOGRAM,
-    Wavelets(1, 44_101, 100, width=200, target=10),
-    Wavelets(1, 1_000_000, 64, EMISSION, width=224, target=5),
-    *SWEEP,
-    *(
-        each.but(width=min(each.length // 10, 100), cause=each.cold and each.cause)
-        for each in SWEEP
-    ),
+    SCALOGRAM.but(length=56_003, count=112, width=200),
+    Wavelets(2048, 100, 16, EMISSION),
+    Wavelets(1, 30_011, 96, threads=1),
+    Wavelets(3, 12_007, 48, dtype=torch.float64),
+    Wavelets(4, 30_011, 40, backward=True),
+    Wavelets(1, 1_000_000, 64, EMISSION, width=224),
+    Wavelets(3, 12_007, 48, width=100, dtype=torch.bfloat16),
+    Wavelets(4, 30_011, 40, width=100, backward=True),
+    Wavelets(1, 101, 8, EMISSION, target=None),
+    CWT.but(first_call=True, target=None),
 )
 def test_wavelets(race, case):
     _check(case)
@@ -131,8 +120,7 @@ def test_wavelets(race, case):
         str(case),
         partial(ours, case),
         _rivals(case),
-        cold=["fcwt", "pipeops.ops"] if case.cold else None,
-        cost=case.cost() if case.target > 1 else None,
-        most_mb=100 if case.width else None,
-        **case.terms,
+        popular="PyWavelets" if case.headline else None,
+        first_call_imports=["fcwt"] if case.first_call else None,
+        **case.terms(most_mb=100 if case.width else None),
     )

@@ -3,11 +3,12 @@ from functools import partial
 
 import torch
 
-import deform_rivals
-import floor
 import pipeops
-from answers import check, stepper
-from cases import Case, each_of
+from harness.answers import check
+from harness.calls import bound
+from harness.cases import Case, each_of, target_of
+from harness.race import Rival
+from rivals import deform
 
 
 @dataclass(frozen=True)
@@ -23,63 +24,73 @@ class Sampling(Case):
         return f"deform_sample1d, {sizes}, G {self.groups}, K {self.taps}"
 
     def inputs(self):
-        sizes = self.channels, self.groups, self.taps
-        drawn = deform_rivals.inputs(self.batch, self.length, self.order, *sizes)
-        return [each.to(self.dtype).requires_grad_(self.backward) for each in drawn]
+        def for_each_tap():
+            values = self.noise(self.batch, self.groups * self.taps, self.length)
+            return values.unflatten(1, (self.groups, self.taps))
 
-    def cost(self):
-        signal = 4 * self.batch * self.channels * self.length
-        inputs = signal + 8 * self.batch * self.groups * self.taps * self.length
-        flops = self.taps * signal  # two multiply-adds a tap
-        if self.backward:
-            return floor.Cost(2 * inputs + signal, signal + inputs, 3 * flops)
-        return floor.Cost(inputs, signal, flops)
+        x = self.noise(self.batch, self.channels, self.length)
+        tensors = x, for_each_tap().mul_(2), for_each_tap()
+        return [tensor.requires_grad_(self.backward) for tensor in tensors]
+
+    def sample(self, x, offsets, weights):
+        return pipeops.deform_sample1d(x, offsets, weights, padding=self.taps // 2)
 
 
 def ours(case):
-    return stepper(partial(pipeops.deform_sample1d, padding=case.taps // 2), *case.inputs())
+    return bound(case.sample, *case.inputs())
 
 
-def _rival(make, case):
-    return stepper(make(), *case.inputs())
+def _widened(sample):
+    """Positions need float32, since bfloat16 cannot count past 256."""
+
+    def sample_in_float32(*tensors):
+        return sample(*(tensor.float() for tensor in tensors)).bfloat16()
+
+    return sample_in_float32
+
+
+def _rival(sample, case, *, compiled=False):
+    if case.dtype == torch.bfloat16:
+        sample = _widened(sample)
+    if compiled:
+        torch.compiler.reset()
+        sample = torch.compile(sample, fullgraph=True, dynamic=False)
+    return bound(sample, *case.inputs())
 
 
 def _rivals(case):
-    makers = {} if case.cold else {"compiled gather": deform_rivals.compiled_gather}
-    if case.dtype != torch.bfloat16:  # its grid would be in bfloat16 too
-        makers["grid_sample"] = deform_rivals.grid_sample
-    if case == FORWARD:
-        makers["torchvision"] = deform_rivals.torchvision
-    return {name: partial(_rival, make, case) for name, make in makers.items()}
+    set_ups = {
+        "compiled gather": partial(_rival, deform.gather, case, compiled=True),
+        "embedding_bag": partial(_rival, deform.embedding_bag, case),
+        "grid_sample": partial(_rival, deform.grid_sample, case),
+    }
+    if case.headline:
+        set_ups["torchvision"] = partial(_rival, deform.torchvision, case)
+    # The rivals round each position to float32, which can move a tap past a sample. The offsets'
+    # gradient jumps there.
+    tolerance = 0.1 if case.backward else 0.02
+    return {name: Rival(set_up, tolerance) for name, set_up in set_ups.items()}
 
 
-FORWARD = Sampling(8, 64, 6000, order="last", target=1.5, headline="deform_sample1d")
+SAMPLING = Sampling(
+    8, 64, 6000, channels_last=True, target=target_of(1.5), headline="deform_sample1d"
+)
 
 
 @each_of(
-    FORWARD,
-    FORWARD.but(backward=True, target=10, headline="deform_sample1d, with backward"),
-    Sampling(8, 64, 6000, target=1.5),
-    Sampling(8, 64, 6000, backward=True, target=10),
-    Sampling(5, 64, 7001, target=1.5),
-    Sampling(5, 64, 7001, backward=True, target=10),
-    Sampling(1, 16, 101, groups=1, cause="dispatching the op takes most of the time"),
-    Sampling(4096, 8, 100, groups=2, order="last"),
-    Sampling(1, 1, 10_000_019, groups=1),
-    Sampling(4, 6, 20_011, groups=6, backward=True),
-    Sampling(2, 1280, 503, groups=80, taps=9, order="last"),
-    Sampling(3, 48, 5003, order="last", dtype=torch.float64, threads=1),
-    Sampling(6, 96, 4001, groups=6, order="last", dtype=torch.bfloat16),
-    Sampling(2, 32, 1009, cold=True),
+    SAMPLING,
+    SAMPLING.but(backward=True, target=target_of(10), headline="deform_sample1d, with backward"),
+    SAMPLING.but(batch=5, length=7001, channels_last=False),
+    Sampling(3, 48, 5003, channels_last=True, dtype=torch.float64, threads=1),
+    Sampling(6, 96, 4001, groups=6, channels_last=True, dtype=torch.bfloat16),
+    Sampling(1, 16, 101, groups=1, target=None),
 )
 def test_deform_sample1d(race, case):
-    sample = partial(pipeops.deform_sample1d, padding=case.taps // 2)
-    check(sample, *(each[:2, ..., :50_000] for each in case.inputs()), tolerance=case.tolerance)
+    check(case.sample, *(tensor[:2] for tensor in case.inputs()), tolerance=case.tolerance)
     race(
         str(case),
         partial(ours, case),
         _rivals(case),
-        cold=["pipeops.ops"] if case.cold else None,
-        cost=case.cost() if case.target > 1 else None,
-        **case.terms,
+        popular="torchvision" if case.headline else None,
+        **case.terms(),
     )

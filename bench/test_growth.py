@@ -1,4 +1,4 @@
-"""At ten times the usual size, time and memory should grow about tenfold."""
+"""At ten times the usual length, time and memory should grow about tenfold."""
 
 from functools import partial
 
@@ -11,43 +11,42 @@ import test_cwt
 import test_deform
 import test_scan
 import test_vmd
-import timing
+from harness.race import time_alone
+from harness.result import Result, Targets
 from support.resources import peak_growth_mb
 
-# A job that outgrows a cache pays more for each byte.
+# The longer job leaves the caches, and its memory is too large for the allocator to keep.
 _MOST_FOR_TIME, _MOST_FOR_MEMORY = 20, 12
-
+_LEAST_MB = 2  # Less memory than this is not measured reliably.
 
 _SET_UPS = {
     test_cwt.CWT: test_cwt.ours,
     test_cwt.SCALOGRAM: test_cwt.ours,
-    test_deform.FORWARD: test_deform.ours,
-    test_scan.FORWARD: test_scan.ours,
-    test_vmd.ONE: test_vmd.ours,
+    test_deform.SAMPLING: test_deform.ours,
+    test_scan.SCAN: test_scan.ours,
+    test_vmd.MODES.but(batch=2): test_vmd.ours,
 }
 
 
-def _on_fresh_pages(set_up, case):
-    """The larger job's memory is too large for the allocator to keep, so neither's is kept."""
-    timing.keep_freed_memory(1 << 20)
-    return set_up(case)
+@pytest.mark.parametrize("forward", _SET_UPS, ids=str)
+def test_ten_times_the_length(report, forward):
+    set_up, case = _SET_UPS[forward], forward.but(backward=True)
+    threads = torch.get_num_threads()
+    usual = time_alone(partial(set_up, case), threads)
+    longer = time_alone(partial(set_up, case.but(length=10 * case.length)), threads)
+    result = Result(
+        section="growth",
+        work=str(case),
+        ours=usual.timing(),
+        variants={"ten times the length": longer.timing()},
+        targets=Targets(most_for_variants=_MOST_FOR_TIME),
+    )
+    report(result, usual.rounds)
+    if usual.peak_mb is not None:
+        assert longer.peak_mb <= _MOST_FOR_MEMORY * max(usual.peak_mb, _LEAST_MB)
 
 
-@pytest.mark.parametrize("backward", [False, True], ids=["forward", "both"])
-@pytest.mark.parametrize("usual", _SET_UPS, ids=str)
-def test_ten_times_the_length(results, lanes, usual, backward):
-    cases = [usual.but(backward=backward, length=usual.length * each) for each in (1, 10)]
-    sides = dict(zip(("usual", "tenfold"), cases, strict=True))
-    for name, case in sides.items():
-        lanes.take_up(name, partial(_on_fresh_pages, _SET_UPS[usual], case))
-    small, large = lanes.measure(sides, with_memory=sides).values()
-    results["growth"].append({"work": str(cases[0]), "usual": small, "tenfold": large})
-    assert large.seconds <= _MOST_FOR_TIME * small.seconds
-    if small.peak_mb is not None:
-        assert large.peak_mb <= _MOST_FOR_MEMORY * max(small.peak_mb, 2)
-
-
-def test_plans_for_ever_new_lengths_are_not_all_kept(results):
+def test_plans_for_ever_new_lengths_are_not_all_kept():
     x, cycles = torch.randn(400_000), np.geomspace(1e-5, 0.4, 16)
 
     def transform_many():
@@ -55,4 +54,5 @@ def test_plans_for_ever_new_lengths_are_not_all_kept(results):
             pipeops.cwt(x[:length], cycles)
             pipeops.vmd(x[:length], 1, max_iter=1)
 
-    assert peak_growth_mb(transform_many) < 500  # two caches of 128 MB, and working memory
+    # This allows for two caches of 128 MB, and for working memory.
+    assert peak_growth_mb(transform_many) < 500

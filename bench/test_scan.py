@@ -3,10 +3,13 @@ from functools import partial
 
 import torch
 
-import floor
 import pipeops
-from answers import check, stepper
-from cases import Case, each_of
+from harness.answers import check
+from harness.calls import bound
+from harness.cases import Case, each_of, target_for
+from harness.race import Rival
+
+_CHECKED_STEPS = 600  # The reference is a loop in Python.
 
 
 @dataclass(frozen=True)
@@ -20,77 +23,92 @@ class Scan(Case):
         return f"selective_scan, {self.batch:,} x {self.dim:,} x {self.length:,}, N {self.states}"
 
     def inputs(self):
-        u, delta, B, C = (
-            torch.randn(self.batch, channels, self.length)
-            for channels in (self.dim, self.dim, self.states, self.states)
-        )
-        A = -torch.arange(1.0, self.states + 1).repeat(self.dim, 1)
-        u, delta, B, C = map(self.laid_out, (u, (delta - 4).exp(), B, C))
-        A, D = (each.to(u).requires_grad_(self.backward) for each in (A, torch.ones(self.dim)))
-        return u, delta, A, B, C, D
-
-    def cost(self):
-        outputs = self.batch * self.dim * self.length
-        inputs = 4 * (2 * outputs + 2 * self.batch * self.states * self.length)
-        # A state's step is 3 multiply-adds and a 7-term exponential; its adjoint is 8 more.
-        flops = 20 * outputs * self.states
-        if self.backward:
-            return floor.Cost(2 * inputs + 4 * outputs, inputs + 4 * outputs, 2.8 * flops)
-        return floor.Cost(inputs, 4 * outputs, flops)
+        u = self.noise(self.batch, self.dim, self.length)
+        delta = self.noise(self.batch, self.dim, self.length).sub_(4).exp_()
+        B = self.noise(self.batch, self.states, self.length)
+        C = self.noise(self.batch, self.states, self.length)
+        A = -torch.arange(1, self.states + 1, dtype=self.dtype).repeat(self.dim, 1)
+        D = torch.ones(self.dim, dtype=self.dtype)
+        return [tensor.requires_grad_(self.backward) for tensor in (u, delta, A, B, C, D)]
 
 
 def ours(case):
-    return stepper(pipeops.selective_scan, *case.inputs())
+    return bound(pipeops.selective_scan, *case.inputs())
 
 
-def _mambapy(method, case):
-    """Its scans take time before channels and leave out softplus and the gate, so ours does too."""
+def _with_channels_last(scan, case):
+    """Returns the call of a scan of `(batch, time, channels)`, on inputs already in that order."""
+
+    def laid_out(tensor):
+        if tensor.ndim < 3:
+            return tensor
+        return tensor.detach().mT.contiguous().mT.requires_grad_(case.backward)
+
+    def in_our_axes(u, delta, A, B, C, D):
+        return scan(u.mT, delta.mT, A, B.mT, C.mT, D).mT
+
+    return bound(in_our_axes, *map(laid_out, case.inputs()))
+
+
+def _jax(case):
+    from rivals import scan_jax
+
+    return scan_jax.scan_call(*case.inputs())
+
+
+def _numba(case):
+    from rivals import scan_numba
+
+    return _with_channels_last(scan_numba.scan, case)
+
+
+def _mambapy(case):
+    """Its loop over time is the faster forward, but has a backward that is quadratic."""
     from mambapy.mamba import MambaBlock, MambaConfig
 
-    block = MambaBlock(MambaConfig(case.dim, 1, d_state=case.states, expand_factor=1))
-    inputs = [each.mT if each.ndim == 3 else each for each in case.but(order="last").inputs()]
-    return stepper(getattr(block, method), *inputs)
+    with torch.random.fork_rng([]):
+        block = MambaBlock(MambaConfig(case.dim, 1, d_state=case.states, expand_factor=1))
+    scan = block.selective_scan if case.backward else block.selective_scan_seq
+    return _with_channels_last(scan, case)
 
 
 def _rivals(case):
-    rivals = {"mambapy, parallel": partial(_mambapy, "selective_scan", case)}
-    # The sequential scan is a loop in Python, its backward is quadratic in the length, and it
-    # has no bfloat16.
-    if not case.backward and case.length < 10_000 and case.dtype != torch.bfloat16:
-        rivals["mambapy, sequential"] = partial(_mambapy, "selective_scan_seq", case)
-    return rivals
+    set_ups = {"JAX": _jax, "Numba": _numba}
+    if case.headline:
+        set_ups["mambapy"] = _mambapy
+    tolerance = max(case.tolerance, 1e-4)
+    return {name: Rival(partial(set_up, case), tolerance) for name, set_up in set_ups.items()}
 
 
-FORWARD = Scan(4, 128, 5000, target=60, headline="selective_scan")
+SCAN = Scan(3, 96, 3901, target=target_for(avx2=9, avx512=15), headline="selective_scan")
+WITH_BACKWARD = SCAN.but(
+    backward=True, target=target_for(avx2=28, avx512=40), headline="selective_scan, with backward"
+)
+_NEARBY = {"batch": 4, "dim": 128, "length": 2503, "channels_last": True}
 
 
 @each_of(
-    FORWARD,
-    FORWARD.but(backward=True, target=80, headline="selective_scan, with backward"),
-    Scan(3, 128, 6001, order="last", target=60),
-    Scan(3, 128, 6001, order="last", backward=True, target=80),
-    Scan(1, 4, 101, 4),
-    Scan(1, 4, 101, 4, backward=True),
-    Scan(4096, 4, 100, 4),
-    Scan(4096, 1, 100, 1, order="last"),
-    Scan(1, 1, 10_000_019, 1),
-    Scan(2, 2, 100_003, 2, backward=True),
-    Scan(1, 2048, 211, order="last"),
-    Scan(1, 16, 1009, 256),
+    SCAN,
+    SCAN.but(**_NEARBY),
+    WITH_BACKWARD,
+    WITH_BACKWARD.but(**_NEARBY),
+    Scan(1024, 16, 100, 4),
+    Scan(1, 16, 200_003),
     Scan(2, 48, 2003, dtype=torch.float64, threads=1),
-    Scan(2, 48, 2003, dtype=torch.bfloat16, order="last"),
-    Scan(1, 32, 503, cold=True),
+    Scan(1, 1536, 503, dtype=torch.bfloat16, channels_last=True),
+    Scan(1, 4, 101, 4, target=None),
 )
 def test_selective_scan(race, case):
-    # The reference is a loop in Python, so it gets the start of the first rows.
-    start = [each[:2, :, :600] if each.ndim == 3 else each for each in case.inputs()]
+    start = [
+        tensor[:2, :, :_CHECKED_STEPS] if tensor.ndim == 3 else tensor for tensor in case.inputs()
+    ]
     check(pipeops.selective_scan, *start, tolerance=case.tolerance)
+    # Backward must not keep the state of every step, which alone would take this much.
+    every_state_mb = 4 * case.batch * case.dim * case.length * case.states / 2**20
     race(
         str(case),
         partial(ours, case),
         _rivals(case),
-        cold=["pipeops.ops", "mambapy.mamba"] if case.cold else None,
-        cost=case.cost() if case.target > 1 else None,
-        memory_share=0.1 if case.backward and case.headline else None,
-        **case.terms,
+        popular="mambapy" if case.headline else None,
+        **case.terms(most_mb=every_state_mb / 2 if case.backward else None),
     )

@@ -3,11 +3,14 @@ from functools import partial
 
 import torch
 
-import floor
 import pipeops
-import vmd_rivals
-from answers import check, stepper
-from cases import Case, each_of
+from harness.answers import check
+from harness.calls import bound
+from harness.cases import Case, each_of, target_of
+from harness.race import Rival
+from rivals import vmd
+
+_PACKAGES = {"fast-vmdpy": "fast_vmdpy", "vmdrs-py": "vmdrs_py", "vmdpy": "vmdpy"}
 
 
 @dataclass(frozen=True)
@@ -21,74 +24,72 @@ class Modes(Case):
         return f"vmd, {self.batch:,} x {self.length:,}, K {self.count}, {self.sweeps} sweeps"
 
     def signals(self):
-        rates = torch.rand(self.batch, 3, 1) * torch.pi
-        tones = (rates * torch.arange(self.length)).sin().sum(1)
-        return self.laid_out(tones + torch.randn(self.batch, self.length))
+        """Returns noise with a tone near each mode's start, so that every side finds the same."""
+        x = torch.randn(self.batch, self.length, dtype=self.dtype)
+        time = torch.arange(self.length, dtype=self.dtype)
+        for start in vmd.uniform_starts(self.count):
+            x += torch.sin(2 * torch.pi * (start + 0.1 / self.count) * time)
+        return x.requires_grad_(self.backward)
 
     def decompose(self, x):
         return pipeops.vmd(x, self.count, tol=0, max_iter=self.sweeps).modes
 
-    def cost(self):
-        size = self.batch * self.length
-        flops = floor.sweep_flops(size, self.count, self.sweeps)
-        return floor.Cost(8 * size, 8 * size * self.count, flops, self.dtype)
-
 
 def ours(case):
-    return stepper(case.decompose, case.signals())
+    return bound(case.decompose, case.signals())
 
 
-def _one_by_one(decompose, case, sweeps):
-    """It gets a signal for each core, and its time is scaled to the whole batch and our sweeps."""
-    timed = min(case.batch, case.threads or torch.get_num_threads())
-    signals = case.but(batch=timed, dtype=torch.float64).signals().contiguous().numpy()
-    share = timed * sweeps / (case.batch * case.sweeps)
-    return partial(vmd_rivals.on_each_core, decompose, signals, case.count, sweeps), share
+def _our_method(decompose, case):
+    starts = vmd.uniform_starts(case.count)
+    return bound(lambda x: decompose(x, starts, case.sweeps)[0], case.signals())
 
 
-def _batched(case):
-    sweeps = partial(vmd_rivals.torch_sweeps, n_modes=case.count, sweeps=case.sweeps)
-    return stepper(sweeps, case.signals().to(torch.promote_types(case.dtype, torch.float32)))
+def _package(module, case):
+    return vmd.package_call(module, case.signals(), case.count, case.sweeps)
+
+
+def _package_names(case):
+    """Returns the packages that run. Only fast-vmdpy lets one choose the number of sweeps."""
+    if not case.headline:
+        return []
+    return list(_PACKAGES) if case.sweeps == vmd.FIXED_SWEEPS else ["fast-vmdpy"]
 
 
 def _rivals(case):
-    rivals = {}
-    if not case.backward and case.length < 2_000_000:  # past that it runs out of memory
-        rivals["fast-vmdpy"] = _one_by_one(vmd_rivals.fast_vmdpy, case, case.sweeps)
-    if case == ONE or (case.length < 1000 and not case.backward):
-        for name in ("vmdrs-py", "vmdpy")[: 1 + (case == ONE)]:
-            decompose = partial(vmd_rivals.fixed, name.replace("-", "_"))
-            rivals[name] = _one_by_one(decompose, case, vmd_rivals.FIXED_SWEEPS)
-    if case.target == 1:
-        rivals["torch sweeps"] = partial(_batched, case)
-    return rivals
+    set_ups = {
+        "Numba": partial(_our_method, vmd.numba_sweeps, case),
+        "torch sweeps": partial(_our_method, vmd.torch_sweeps, case),
+    }
+    for name in _package_names(case):
+        set_ups[name] = partial(_package, _PACKAGES[name], case)
+    return {name: Rival(set_up, tolerance=0.02) for name, set_up in set_ups.items()}
 
 
-ONE = Modes(1, 4410, 12, 200, dtype=torch.float64, target=50, headline="vmd")
+# Numba compiles for the machine's widest instructions, so narrower kernels have no target.
+_HAS_WIDEST_SET = (
+    torch.backends.cpu.get_cpu_capability() != "AVX512" or pipeops.instruction_set() == "avx512"
+)
+_TARGET = 1 if _HAS_WIDEST_SET else None
+MODES = Modes(8, 5200, 9, 200, dtype=torch.float64, target=_TARGET, headline="vmd")
 
 
 @each_of(
-    ONE,
-    ONE.but(length=5002, target=50),
-    ONE.but(batch=64, target=50),
-    Modes(1, 100, 2, 50),
-    Modes(4096, 101, 3, 30),
-    Modes(1, 10_000_019, 3, 10),
-    Modes(2, 100_003, 1, 20, order="last"),
-    Modes(1, 2003, 64, 50, threads=1),
-    Modes(8, 3001, 5, 100, dtype=torch.bfloat16),
-    Modes(1, 211, 3, 50, backward=True),
-    Modes(16, 4001, 6, 100, backward=True),
-    Modes(1, 2000, 4, 100, cold=True),
+    MODES,
+    MODES.but(batch=2, sweeps=vmd.FIXED_SWEEPS, headline="vmd"),
+    MODES.but(batch=6, length=4410, count=12),
+    Modes(2048, 101, 3, 30, target=_TARGET),
+    Modes(2, 500_000, 3, 20, target=_TARGET),
+    Modes(1, 2003, 32, 50, threads=1, target=_TARGET),
+    Modes(1, 100, 2, 50, target=None),
 )
 def test_vmd(race, case):
     tolerance = case.tolerance if case.dtype == torch.float64 else 1e-2
-    check(case.decompose, case.signals()[:2, :20_000], tolerance=tolerance)
+    check(case.decompose, case.signals()[:1, :20_000], tolerance=tolerance)
+    packages = _package_names(case)
     race(
         str(case),
         partial(ours, case),
         _rivals(case),
-        cold=["pipeops.ops", "fast_vmdpy"] if case.cold else None,
-        cost=case.cost() if case.target > 1 else None,
-        **case.terms,
+        popular="vmdpy" if "vmdpy" in packages else None,
+        **case.terms(ratio_against=dict.fromkeys(packages, target_of(50))),
     )

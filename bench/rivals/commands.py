@@ -1,6 +1,6 @@
 """The short script that a user would write in place of each command, on the fastest stock parts.
 
-`python command_rivals.py NAME ARGUMENT...` runs one, which prints its answer as JSON. Each imports
+`python commands.py NAME ARGUMENT...` runs one, which prints its answer as JSON. Each imports
 only what it needs, and does none of a command's checking.
 """
 
@@ -9,7 +9,7 @@ import sys
 
 
 def _read(path):
-    """float32 (channels, time), and the rate."""
+    """Returns the samples as float32 (channels, time), and the rate."""
     if path.endswith(".wav"):
         import soundfile
 
@@ -79,7 +79,7 @@ def scalogram(path, out):
     scales = fcwt.Scales(wavelet, fcwt.FCWT_LOGSCALES, int(rate), low, high, rows)
     engine = fcwt.FCWT(wavelet, 2, False, False)
     cell = len(x) // columns
-    # In stretches that stay in cache, which is quicker than the whole at once.
+    # Stretches that stay in the caches are quicker than the whole signal at once.
     step, parts = max(65_536 // cell, 1) * cell, []
     for first in range(0, cell * columns, step):
         stretch = np.ascontiguousarray(x[first : min(first + step, cell * columns)])
@@ -97,29 +97,8 @@ def scalogram(path, out):
     return hertz[image.mean(1).argmax()]
 
 
-def vmd(path, out, n_modes, package="fast_vmdpy"):
-    from importlib import import_module
-
-    import matplotlib.pyplot as plt
-    import numpy as np
-
-    (x,), rate = _read(path)
-    modes, _, history = import_module(package).VMD(
-        x.astype(float), 2000, 0, int(n_modes), 0, 1, 1e-7
-    )
-    size = (11, 1 + 1.15 * (len(modes) + 1))
-    figure, panels = plt.subplots(
-        len(modes) + 1, 2, sharex="col", figsize=size, dpi=160, layout="constrained"
-    )
-    for (left, right), wave in zip(panels, [x, *modes], strict=True):
-        left.plot(np.arange(len(wave)) / rate, wave, linewidth=0.5)
-        right.psd(wave, NFFT=4096, Fs=rate, noverlap=2048, linewidth=0.7)
-    figure.savefig(out)
-    return sorted(history[-1] * rate)
-
-
 def _features(windows, rate):
-    """Those of features-rf: 8 of the waveform, 10 of the spectrum, and 32 bands."""
+    """Returns the features of features-rf: 8 of the waveform, 10 of the spectrum, and 32 bands."""
     import numpy as np
     from scipy import fft
 
@@ -148,7 +127,7 @@ def _features(windows, rate):
 
 
 def _windows(path):
-    """Of one second, overlapping by half."""
+    """Returns windows of one second that overlap by half, and the rate."""
     from numpy.lib.stride_tricks import sliding_window_view
 
     samples, rate = _read(path)
@@ -164,21 +143,21 @@ def _in_batches(function, windows, size=64):
 
 
 def _labelled(folder):
-    """The windows of each class's files, their labels and their files' numbers, and the rate."""
+    """Returns every file's windows, their labels and their files' numbers, and the rate."""
     from pathlib import Path
 
     import numpy as np
 
-    classes = sorted(each for each in Path(folder).iterdir() if each.is_dir())
-    files = [file for each in classes for file in sorted(each.iterdir())]
+    classes = sorted(path for path in Path(folder).iterdir() if path.is_dir())
+    files = [file for path in classes for file in sorted(path.iterdir())]
     windows, rates = zip(*(_windows(str(file)) for file in files), strict=True)
-    numbers = np.repeat(np.arange(len(files)), [len(each) for each in windows])
+    numbers = np.repeat(np.arange(len(files)), [len(of_file) for of_file in windows])
     labels = np.array([file.parent.name for file in files])[numbers]
     return np.concatenate(windows), labels, numbers, rates[0]
 
 
 def _fitted(windows, labels, rate):
-    """With a coloured copy of each window, and a noisy copy of every other, as in our recipe."""
+    """Fits a forest. As in our recipe, each window gets a coloured copy, and half a noisy one."""
     import numpy as np
     from scipy import fft
     from sklearn.ensemble import RandomForestClassifier
@@ -223,27 +202,6 @@ def predict_forest(model, path):
     windows, rate = _windows(path)
     features = _in_batches(lambda batch: _features(batch, rate), windows)
     return forest.predict_proba(features).tolist()
-
-
-def predict_network(model, path):
-    """With our own network, which is faster than one of stock parts, so only the command counts."""
-    import torch
-    from safetensors.torch import load_file
-
-    from pipeops import models
-
-    with open(f"{model}/config.json") as file:  # noqa: PTH123
-        config = json.load(file)
-    sizes = {key: config[key] for key in ("n_channels", "sample_rate", "n_times")}
-    network = models.create(
-        config["model"], n_classes=len(config["labels"]), **sizes, **config["options"]
-    )
-    network.load_state_dict(load_file(f"{model}/model.safetensors"))
-    network.eval()
-    windows = torch.from_numpy(_read(path)[0]).unfold(1, config["n_times"], config["hop"])
-    with torch.inference_mode():
-        batches = windows.transpose(0, 1).split(32)
-        return torch.cat([network(batch).softmax(1) for batch in batches]).tolist()
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""Times the sides of each row, judges the result and publishes it."""
