@@ -1,15 +1,18 @@
 // The CPU extension. Python checks shapes, allocates the outputs and passes the thread count.
 #include <pybind11/stl.h>
-#include <sys/mman.h>
 
 #include "bindings.h"
 #include "causal_conv/causal_conv.h"
 #include "common/bfloat16.h"
+#include "common/buffer.h"
 #include "common/cancellation.h"
+#include "dense/dense.h"
 #include "gru/gru.h"
 #include "vmd/cosine.h"
 
 PIPEOPS_FROM_TUPLE(Convolution);
+PIPEOPS_FROM_TUPLE(GatedImage);
+PIPEOPS_FROM_TUPLE(ImageConvolution);
 PIPEOPS_FROM_TUPLE(Recurrence);
 
 namespace pipeops {
@@ -25,13 +28,6 @@ std::vector<std::string> instruction_sets() {
   }
 #endif
   return names;
-}
-
-void advise_huge_pages([[maybe_unused]] uintptr_t address, [[maybe_unused]] size_t bytes) {
-#ifdef MADV_HUGEPAGE
-  const uintptr_t start = round_up(address, 4096);
-  madvise(reinterpret_cast<void*>(start), address + bytes - start, MADV_HUGEPAGE);
-#endif
 }
 
 // Python runs signal handlers on its main thread alone, so no other thread need take the GIL.
@@ -59,6 +55,17 @@ void bind_cpu_kernels(pybind11::module_ module) {
   module.def("gru_steps_backward", gru_steps_backward<T>, unlocked);
 }
 
+void bind_dense_kernels(pybind11::module_ module) {
+  const pybind11::call_guard<pybind11::gil_scoped_release> unlocked;
+  module.def("matrix_product", matrix_product, unlocked);
+  module.def("full_convolution", full_convolution, unlocked);
+  module.def("depthwise_convolution", depthwise_convolution, unlocked);
+  module.def("depthwise_convolution_backward", depthwise_convolution_backward, unlocked);
+  module.def("apply_gates", apply_gates, unlocked);
+  module.def("apply_gates_backward", apply_gates_backward, unlocked);
+  module.def("transposing_copy", transposing_copy, unlocked);
+}
+
 }  // namespace
 
 PYBIND11_MODULE(PIPEOPS_MODULE, module) {
@@ -70,6 +77,7 @@ PYBIND11_MODULE(PIPEOPS_MODULE, module) {
   module.def("advise_huge_pages", advise_huge_pages);
   module.attr("vector_bytes") = PIPEOPS_VECTOR_BYTES;
   bind_cpu_kernels<float>(module.def_submodule("float32"));
+  bind_dense_kernels(module.attr("float32"));
   bind_cpu_kernels<double>(module.def_submodule("float64"));
   module.def_submodule("bfloat16")
       .def("deform_sample", deform_sample<BFloat16>,

@@ -30,8 +30,7 @@ class Panels {
     Barrier barrier;
     on_each_thread(by_rows || repays_barriers ? threads : 1, [&](Cancellation& cancellation) {
       const auto share = [](int64_t total) {
-        const int64_t member = omp_get_thread_num(), team = omp_get_num_threads();
-        return Range{total * member / team, total * (member + 1) / team};
+        return Range{0, total}.share(omp_get_thread_num(), omp_get_num_threads());
       };
       const Range packs = share(count_);
       for (int64_t i = 3 * packs.first; i < 3 * packs.end; ++i) {

@@ -8,6 +8,10 @@
 
 #include "common/inline.h"
 
+#ifdef __AVX512F__
+#include <immintrin.h>
+#endif
+
 namespace pipeops {
 
 template <class T, int Lanes>
@@ -41,6 +45,17 @@ PIPEOPS_INLINE void store(Scalar<V>* to, V value) {
   std::memcpy(to, &value, sizeof value);
 }
 
+// AVX-512 can read and write the first `count` lanes of a vector of floats, and touch no others.
+#if defined(__AVX512F__) && PIPEOPS_VECTOR_BYTES == 64
+#define PIPEOPS_HAS_MASKS
+PIPEOPS_INLINE Vec<float> load_first(const float* from, int count) {
+  return _mm512_maskz_loadu_ps((1u << count) - 1, from);
+}
+PIPEOPS_INLINE void store_first(float* to, int count, Vec<float> value) {
+  _mm512_mask_storeu_ps(to, (1u << count) - 1, value);
+}
+#endif
+
 // Loads up to one vector of elements that lie `stride` apart. Lanes from `count` on are zero.
 template <class T>
 PIPEOPS_INLINE Vec<T> load_some(const T* from, int64_t stride, int64_t count) {
@@ -50,6 +65,11 @@ PIPEOPS_INLINE Vec<T> load_some(const T* from, int64_t stride, int64_t count) {
       return Vec<T>{from[I * stride]...};
     }(std::make_integer_sequence<int, kLanes<T>>{});
   }
+#ifdef PIPEOPS_HAS_MASKS
+  if constexpr (std::is_same_v<T, float>) {
+    if (stride == 1) return load_first(from, count > 0 ? count : 0);
+  }
+#endif
   Vec<T> value{};
   unroll<kLanes<T>>([&](auto lane) PIPEOPS_INLINE_LAMBDA {
     if (lane < count) value[int{lane}] = from[lane * stride];
@@ -61,6 +81,11 @@ template <class V>
 PIPEOPS_INLINE void store_some(Scalar<V>* to, int64_t stride, int64_t count, V value) {
   constexpr int lanes = kLanes<Scalar<V>>;
   if (stride == 1 && count >= lanes) return store(to, value);
+#ifdef PIPEOPS_HAS_MASKS
+  if constexpr (std::is_same_v<Scalar<V>, float>) {
+    if (stride == 1) return store_first(to, count > 0 ? count : 0, value);
+  }
+#endif
   unroll<lanes>([&](auto lane) PIPEOPS_INLINE_LAMBDA {
     if (lane < count) to[lane * stride] = value[int{lane}];
   });

@@ -29,6 +29,13 @@ struct HostView : View<T, Rank> {};
 
 struct Range {
   int64_t first, end;
+
+  constexpr int64_t size() const { return end - first; }
+  // Returns one of `parts` nearly equal shares.
+  constexpr Range share(int64_t part, int64_t parts) const {
+    return {first + size() * part / parts, first + size() * (part + 1) / parts};
+  }
+  bool operator==(const Range&) const = default;
 };
 
 constexpr int64_t ceil_div(int64_t value, int64_t divisor) {

@@ -100,6 +100,14 @@ def test_the_ops_refuse_a_tensor_of_another_shape_or_type():
                     op(*tensors[:index], wrong, *tensors[index + 1 :], *flags)
 
 
+@pytest.mark.parametrize(("steps", "batch"), [(700, 7), (5, 2500)])
+def test_a_sequence_of_several_stretches_equals_torch(monkeypatch, steps, batch):
+    monkeypatch.setattr("pipeops.ops.gru.op._TERMS_IN_A_STRETCH", 1)
+    x = torch.randn(steps, batch, 24)
+    found, wanted = (with_gradients(layer, [x]) for layer in pair(24, 20))
+    assert_near(found, wanted, 1e-5)
+
+
 def test_functional_transforms_and_batched_gradients_equal_torch():
     def derivatives(layer, x):
         def call(x):

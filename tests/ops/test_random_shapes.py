@@ -17,7 +17,8 @@ import vmdpy as original_vmdpy
 
 import pipeops
 from pipeops.compat import pywt, vmdpy
-from pipeops.ops import _extension
+from pipeops.ops import _extension, dense
+from pipeops.ops.dense.convolution import conv2d
 from pipeops.ops.gru.api import gru_layer
 from support import builds
 from support.compare import assert_matches_reference, assert_near
@@ -151,7 +152,45 @@ def causal_conv1d(draw):
     assert_matches_reference(call, inputs, draw.tolerance, floor=1)
 
 
-CHECKS = [cwt, scalogram, deform_sample1d, selective_scan, causal_conv1d, vmd, gru, stand_ins]
+def linear(draw):
+    draw.dtype, (inputs, outputs) = torch.float32, (draw.size(1500), draw.size(700))
+    rows = max(2**20 // (inputs * outputs), 3) + draw.size(500)  # Fewer would go to torch.
+    tensors = [draw.tensor(rows, inputs), draw.tensor(outputs, inputs), draw.tensor(outputs)]
+    assert_matches_reference(dense.linear, tensors[: draw.choice(2, 3)], 1e-4, floor=1)
+
+
+def convolution(draw):
+    draw.dtype, channels, taps = torch.float32, 1 + draw.size(150), (draw.size(7), draw.size(7))
+    stride = draw.choice((1, 1), taps, (draw.size(4), draw.size(9)))
+    padding = draw.choice((0, 0), tuple(draw.size(count) - 1 for count in taps))
+    sizes = [
+        draw.choice(count * draw.size(6), max(count - 2 * zeros, 1) + draw.size(30) - 1)
+        for count, zeros in zip(taps, padding, strict=True)
+    ]
+    x = draw.tensor(draw.size(5), channels, *sizes).contiguous(memory_format=torch.channels_last)
+    for groups, outputs in ((1, draw.size(500)), (channels, channels)):
+        tensors = [x, draw.tensor(outputs, channels // groups, *taps), draw.tensor(outputs)]
+        call = partial(conv2d, stride=stride, padding=padding, dilation=(1, 1), groups=groups)
+        assert_matches_reference(call, tensors[: draw.choice(2, 3)], 1e-5, floor=1)
+
+
+def gates(draw):
+    batch, height, width, channels = draw.size(4), draw.size(50), draw.size(50), draw.size(200)
+    shapes = (batch, height, width, channels), (batch, height, channels), (batch, width, channels)
+    assert_matches_reference(dense.gated, [torch.randn(shape) for shape in shapes], 1e-5, floor=1)
+
+
+def reordering(draw):
+    batch, rows = draw.size(4), 1 + draw.size(600)
+    x = torch.randn(batch, rows, 2**16 // rows + draw.size(600) + 3)[..., 2:].mT
+    found = dense.reordered(x)
+    assert found.is_contiguous() and found.equal(x)
+
+
+CHECKS = [
+    *(cwt, scalogram, deform_sample1d, selective_scan, causal_conv1d, vmd, gru, stand_ins),
+    *(linear, convolution, gates, reordering),
+]
 
 
 @pytest.fixture(autouse=True)
@@ -180,6 +219,8 @@ def test_a_thread_may_start_on_a_block_that_has_no_output_column(threads):
 
 
 def test_no_kernel_is_left_out():
+    if pipeops.instruction_set() == "baseline":
+        pytest.skip("the baseline set leaves the dense parts to torch")
     called = set()
 
     def record(frame, event, function):

@@ -6,8 +6,9 @@ from torch import Tensor, nn
 
 from pipeops.ops import _checks, deform_sample1d
 from pipeops.ops._depthwise import depthwise_conv1d
-from pipeops.ops._layout import in_order_of
+from pipeops.ops._layout import is_channels_last
 from pipeops.ops.deform import checks
+from pipeops.ops.dense import call_dense, reordered
 
 
 class _DepthwiseConv1d(nn.Conv1d):
@@ -97,20 +98,22 @@ class DCNv4(nn.Module):
             return self.forward(x[None])[0]
         checks.span(x.shape[2], self.kernel_size, self.padding, self.dilation)
         # The linear layers and the sampling are all fastest with the channels last in memory.
-        steps = x.mT.contiguous()
-        context = self.context(steps.mT).mT
-        taps = self.taps(context).mT.unflatten(1, (2, self.groups, self.kernel_size))
-        offsets, weights = taps.unbind(1)
-        sampled = deform_sample1d(
-            self.value(steps).mT,
+        y = call_dense(self.output, self._sampled(reordered(x.mT)))
+        return y.contiguous().mT if is_channels_last(x) else reordered(y.mT)
+
+    def _sampled(self, steps: Tensor) -> Tensor:
+        """Maps ``(batch, time, channels)`` to the weighted sums of the taps, in the same order."""
+        taps = call_dense(self.taps, call_dense(self.context, steps.mT).mT).mT
+        offsets, weights = taps.unflatten(1, (2, self.groups, self.kernel_size)).unbind(1)
+        return deform_sample1d(
+            call_dense(self.value, steps).mT,
             offsets,
             weights,
             stride=self.stride,
             padding=self.padding,
             dilation=self.dilation,
             offset_scale=self.offset_scale,
-        )
-        return in_order_of(x, self.output(sampled.mT).mT)
+        ).mT
 
     def extra_repr(self) -> str:
         return f"{self.in_channels}, {self.out_channels}, groups={self.groups}"

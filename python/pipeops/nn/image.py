@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from pipeops.ops.dense import gated
+
 
 class LDConv(nn.Module):
     """A depthwise-separable convolution and ReLU: ``(B, C_in, H, W)`` to ``(B, C_out, H, W)``.
@@ -45,5 +47,5 @@ class CoordinateAttention(nn.Module):
         means = torch.cat([pixels.sum(2) / width, pixels.sum(1) / height], 1)
         shared = nn.functional.hardswish(self.norm(self.shared(means).mT)).mT
         rows, columns = shared.split([height, width], 1)
-        gated = pixels * self.row_gate(rows).sigmoid()[:, :, None]
-        return (gated * self.column_gate(columns).sigmoid()[:, None]).permute(0, 3, 1, 2)
+        gates = self.row_gate(rows).sigmoid(), self.column_gate(columns).sigmoid()
+        return gated(pixels, *gates).permute(0, 3, 1, 2)

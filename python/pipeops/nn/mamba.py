@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from pipeops.ops import _checks, causal_conv1d, selective_scan
 from pipeops.ops._library import widened
+from pipeops.ops.dense import call_dense
 
 
 class MambaState(NamedTuple):
@@ -113,7 +114,7 @@ class Mamba(nn.Module):
                 f"the input has shape {tuple(chunk.shape)}, but d_model is {self.d_model}; "
                 f"pass (batch, T, {self.d_model}) with at least one step"
             )
-        x, gate = self.in_proj(chunk).chunk(2, 2)
+        x, gate = call_dense(self.in_proj, chunk).chunk(2, 2)
         shape = (x.shape[0], self.d_conv - 1, self.d_inner)
         if state is not None and state.inputs.shape != shape:
             raise ValueError(
@@ -124,10 +125,10 @@ class Mamba(nn.Module):
         # Only the outputs at this chunk's own steps are kept from the padded convolution.
         start, end = inputs.shape[1] - x.shape[1], inputs.shape[1]
         u = nn.functional.silu(self.conv1d(inputs.mT).mT[:, start:end])
-        step, B, C = self.x_proj(u).split([self.dt_rank, self.d_state, self.d_state], 2)
+        step, B, C = call_dense(self.x_proj, u).split([self.dt_rank, self.d_state, self.d_state], 2)
         y, last_state = selective_scan(
             u.mT,
-            self.dt_proj(step).mT,
+            call_dense(self.dt_proj, step).mT,
             -widened(self.A_log).exp(),
             B.mT,
             C.mT,
@@ -140,4 +141,4 @@ class Mamba(nn.Module):
         # Zeros stand for the inputs before a stream that is still shorter than the convolution.
         latest = torch.cat([x.new_zeros(shape), inputs[:, -self.d_conv :]], 1)
         latest = latest[:, latest.shape[1] - shape[1] :].clone()
-        return self.out_proj(y.mT), MambaState(latest, last_state)
+        return call_dense(self.out_proj, y.mT), MambaState(latest, last_state)

@@ -95,3 +95,10 @@ def with_huge_pages(tensor: torch.Tensor) -> torch.Tensor:
     if tensor.nbytes >= 4 << 20 and tensor.is_cpu and not load_error:
         _module.advise_huge_pages(tensor.data_ptr(), tensor.nbytes)
     return tensor
+
+
+# glibc gives a large block back to the system when it is freed, and a network then spends up to
+# half of its time faulting the same memory in again. It raises its threshold for that to the
+# largest block freed so far, up to 32 MB (see mallopt(3)). Freeing such a block here, unwritten,
+# takes it to where any program with large arrays ends up. Thresholds that a user has set stay.
+torch.UntypedStorage(31 << 20, device="cpu")

@@ -20,3 +20,18 @@ def in_func_transform() -> bool:
     to ask whether a transform is active.
     """
     return torch._C._are_functorch_transforms_active()
+
+
+def is_observed() -> bool:
+    """Returns whether a tool is recording the operators that run, or the tensors that they save.
+
+    Such a tool expects torch's own operators. A FLOP counter knows no others, and activation
+    checkpointing runs a child again during backward, and requires it to save the same tensors.
+    """
+    hooks = torch._C._autograd._top_saved_tensors_default_hooks(False)
+    return hooks is not None or torch._C._len_torch_dispatch_stack() > 0
+
+
+def has_own_memory(tensor: torch.Tensor) -> bool:
+    """Returns False for a sparse tensor, and for one that stands for a batch of gradients."""
+    return torch._C._has_storage(tensor)

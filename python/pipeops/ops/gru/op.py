@@ -1,6 +1,7 @@
 """``torch.ops.pipeops.gru_layer``, with its backward op.
 
-The kernels run only the recurrence. The products that span all steps at once are left to torch.
+The kernels run only the recurrence. The input's terms and the weights' gradients are matrix
+products that span many steps at once.
 """
 
 from typing import Any, NamedTuple
@@ -13,9 +14,15 @@ from pipeops.ops._backend import runner, wants_reference
 from pipeops.ops._extension import with_huge_pages
 from pipeops.ops._layout import with_dense_last_axis
 from pipeops.ops._library import define
+from pipeops.ops.dense import linear
 from pipeops.ops.gru import checks, reference
 
 run = runner("pipeops.ops.gru")
+
+# The input's terms are found for a stretch of steps at a time, so that they stay in the cache.
+_TERMS_IN_A_STRETCH = 1 << 20
+# The weights are packed again for each stretch, which takes little time beside this many rows.
+_FEWEST_ROWS_IN_A_STRETCH = 2048
 
 
 class Recurrence(NamedTuple):
@@ -46,17 +53,17 @@ def _forward(
     """Returns the states and, if ``keep_gates``, the values of the gates that backward needs."""
     checks.tensors(x, initial, weight_ih, weight_hh, bias_ih, bias_hh)
     states, gates = map(with_huge_pages, _empty_results(x, initial, keep_gates))
-    from_input = with_huge_pages(x.new_empty(*x.shape[:2], len(weight_ih)))
-    if bias_ih is None:
-        bias_ih = x.new_zeros(())
-    torch.addmm(bias_ih, x.flatten(0, 1), weight_ih.T, out=from_input.flatten(0, 1))
-    recurrence = Recurrence(
-        with_dense_last_axis(weight_hh),
-        with_dense_last_axis(initial),
-        states,
-        gates if keep_gates else None,
-    )
-    run("gru_steps", x, recurrence, from_input, None if bias_hh is None else bias_hh.contiguous())
+    weight_hh, before = with_dense_last_axis(weight_hh), with_dense_last_axis(initial)
+    bias_hh = None if bias_hh is None else bias_hh.contiguous()
+    rows = max(_TERMS_IN_A_STRETCH // len(weight_ih), _FEWEST_ROWS_IN_A_STRETCH)
+    steps = max(rows // x.shape[1], 1)
+    for first in range(0, len(x), steps):
+        stretch = slice(first, first + steps)
+        from_input = linear(x[stretch], weight_ih, bias_ih).contiguous()
+        own_states, own_gates = states[stretch], gates[stretch] if keep_gates else None
+        recurrence = Recurrence(weight_hh, before, own_states, own_gates)
+        run("gru_steps", x, recurrence, from_input, bias_hh)
+        before = own_states[-1]
     return states, gates
 
 
@@ -108,15 +115,17 @@ def _gradients(ctx: Any, grad: Tensor | None, _: None) -> tuple[Tensor | None, .
         grad, states, gates, x, initial, weight_ih, weight_hh
     )
     # Each step's hidden term was computed from the state of the step before.
-    over_steps_and_batch = ([0, 1], [0, 1])
-    grad_weight_hh = torch.tensordot(grad_hidden[1:], states[:-1], over_steps_and_batch)
+    before = torch.cat([initial[None], states[:-1]]).flatten(0, 1)
+    input_rows, hidden_rows = (
+        terms.reshape(len(before), -1) for terms in (grad_input, grad_hidden)
+    )
     return (
-        grad_input @ weight_ih,
+        linear(grad_input, weight_ih.T) if ctx.needs_input_grad[0] else None,
         grad_initial,
-        torch.tensordot(grad_input, x, over_steps_and_batch),
-        torch.addmm(grad_weight_hh, grad_hidden[0].T, initial),
-        None if bias_ih is None else grad_input.sum((0, 1)),
-        None if bias_hh is None else grad_hidden.sum((0, 1)),
+        linear(input_rows.T, x.flatten(0, 1).T),
+        linear(hidden_rows.T, before.T),
+        None if bias_ih is None else input_rows.sum(0),
+        None if bias_hh is None else hidden_rows.sum(0),
         None,
     )
 
