@@ -3,6 +3,8 @@
 It stands outside the ``pipeops`` package so that ``--help`` need not wait for torch.
 """
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -16,6 +18,8 @@ from pipeops_cli.printing import print_error
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command, and returns its exit status."""
+    # At exit, Python would spend half a second searching torch's objects for garbage.
+    atexit.register(gc.freeze)
     arguments = vars(parser().parse_args(argv))
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A label that the terminal's encoding lacks is then escaped, as it is on stderr.

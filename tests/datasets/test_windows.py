@@ -23,6 +23,21 @@ def test_windows_stay_inside_their_segment_even_when_jittered():
     assert (moved.min(), moved.max()) == (20, 50)
 
 
+@pytest.mark.parametrize("most_kept", [0, 150, 10**6])
+def test_decoded_copies_give_the_same_windows_however_many_fit(monkeypatch, most_kept):
+    monkeypatch.setattr("pipeops.datasets.windows._MOST_KEPT_VALUES", most_kept)
+    monkeypatch.setattr("pipeops.datasets.framing.BLOCK_VALUES", 60)
+    samples = np.random.default_rng(0).normal(size=(2, 200))
+    samples[1, 77] = np.nan
+    segment = Segment(in_memory("r", samples, 1), "a", 3, 190)
+    plain, kept = (Windows([segment], Framing(1, 2, 10, 6)) for _ in range(2))
+    kept.keep_decoded()
+    indices = list(range(len(plain))) * 20
+    found, wanted = (windows.read(indices, np.random.default_rng(1)) for windows in (kept, plain))
+    np.testing.assert_array_equal(found, wanted)
+    assert np.isfinite(found).all()  # A window that would move onto the NaN stays where it is.
+
+
 def test_dead_and_broken_windows_are_left_out_and_counted():
     samples = np.random.default_rng(0).normal(size=(2, 50))
     samples[1, 10:20], samples[0, 35], samples[1, 45] = 3.0, np.nan, np.inf

@@ -51,6 +51,13 @@ def test_repair_draws_lines_through_dropouts_and_non_finite_samples(dropouts, br
     assert repaired(x).numpy() == pytest.approx(wanted)
 
 
+@pytest.mark.parametrize("start", range(16))
+def test_the_shortest_dropout_is_repaired_wherever_it_lies(start):
+    x = torch.ones(23)
+    x[start : start + 8] = 0
+    assert repaired(x).eq(1).all()
+
+
 def test_repair_leaves_impacts_and_chance_zeros():
     x = torch.tensor([1.0, 900, -1, 0, 0, 0, 0, 0, 0, 0, 2, 0])
     assert repaired(x).equal(x)

@@ -7,7 +7,7 @@ from scipy.signal import savgol_filter
 
 import pipeops
 from pipeops import models
-from support.compare import assert_near
+from support.compare import assert_near, with_gradients
 
 
 def small(n_channels=1, **options):
@@ -30,7 +30,7 @@ def test_table_1():
         "cnn.resnet.layer4": (512, 7, 7),
         "cnn": (512,),
         "vit.patches": (256, 14, 14),
-        "vit.layers": (197, 256),
+        "vit.layers.2": (197, 256),
         "vit": (256,),
         "attention": (64,),
         "projections.0": (64,),
@@ -72,6 +72,22 @@ def test_attention_is_over_the_two_shares_of_one_samples_projection():
     query, key, value = (tokens @ weight.T for weight in layer.query_key_value.weight.chunk(3))
     wanted = ((query @ key.T / 8).softmax(1) @ value).mean(0)
     assert_near(layer(local[None], overall[None])[0], wanted, 1e-5)
+
+
+def test_the_transformer_gives_the_class_token_of_torchs_own_layers():
+    layers = small().vit.layers
+    settings = {"dropout": 0.0, "activation": "gelu", "batch_first": True, "norm_first": True}
+    stock = torch.nn.Sequential(
+        *(torch.nn.TransformerEncoderLayer(256, 4, 512, **settings) for _ in layers)
+    )
+    for weight in layers.parameters():
+        weight.data += 0.05 * torch.randn_like(weight)
+    stock.load_state_dict(layers.state_dict())
+    tokens = torch.randn(3, layers[0].n_outputs, 256)
+    found, wanted = (
+        with_gradients(lambda x, stack=stack: stack(x)[:, 0], [tokens]) for stack in (layers, stock)
+    )
+    assert_near(found, wanted, 1e-5)
 
 
 def test_training_moves_neither_the_resnet_nor_the_patch_embedding():

@@ -61,6 +61,27 @@ def test_passes_add_up_to_the_gradient_of_the_whole_batch(monkeypatch):
     assert losses() == pytest.approx(whole, abs=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        ("cnn-gru", {"n_steps": 2}),
+        ("sg-lvit", {"n_columns": 16, "pretrained": False}),
+    ],
+)
+def test_replaying_the_fixed_parts_changes_no_validation_loss(monkeypatch, model, options):
+    X, y = np.random.default_rng(0).normal(size=(48, 1, 128)), np.arange(48) % 2
+    settings = {"epochs": 3, "n_frequencies": 16, "progress": False, "device": "cpu", **options}
+    monkeypatch.setattr("pipeops.datasets.framing.Framing.batch_size", 2)
+
+    def losses(most_bytes):
+        monkeypatch.setattr("pipeops.estimators.replay._MOST_BYTES", most_bytes)
+        history = pipeops.train((X, y), model, **settings).config.training["history"]
+        return [epoch["val_loss"] for epoch in history]
+
+    # No batch is replayed, then only the first ones, and then all.
+    assert losses(0) == losses(7000 if model == "sg-lvit" else 1600) == losses(1 << 30)
+
+
 def test_windows_that_cannot_fit_are_refused_with_the_remedy(data, monkeypatch):
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=10_000))
     with pytest.raises(MemoryError, match=r"windows of 0\.128 s needs.*--window of at most"):

@@ -57,7 +57,7 @@ def colour(windows: Tensor, decibels: float, generator: AnyGenerator) -> Tensor:
     ripples = torch.cos(orders * torch.linspace(0, math.pi, length + 1, dtype=windows.dtype))
     ripples[1:] *= math.sqrt(2 / _RIPPLES)
     response = _normal((*windows.shape[:-1], _RIPPLES + 1), generator) @ ripples
-    gain = 10 ** (decibels / math.sqrt(2) * response / 20)
+    gain = response.mul_(decibels / math.sqrt(2) * math.log(10) / 20).exp_()
     return torch.fft.irfft(torch.fft.rfft(mirrored - mean) * gain)[..., :length] + mean
 
 

@@ -142,9 +142,9 @@ class Framing:
             return 10 * np.log10(np.square(windows, dtype=np.float64).mean(2) + 1e-30)
         return 10 * np.log10(windows.var(2, dtype=np.float64))
 
-    def is_usable(self, window: Samples) -> bool:
-        """Returns whether one cleaned window, ``(channels, time)``, has no defect."""
-        return not self._defects(window[None], self._flat(window[None]))[0]
+    def are_usable(self, windows: Samples) -> NDArray[np.bool_]:
+        """Returns which cleaned windows, ``(count, channels, time)``, have no defect."""
+        return np.array([not defect for defect in self._defects(windows, self._flat(windows))])
 
     def cleans(self, recording: Recording) -> bool:
         return self.is_for_logs or recording.is_log

@@ -17,6 +17,7 @@ from pipeops.io.recording import Samples
 from pipeops.io.spool import Spool
 
 MOST_WINDOWS = 1 << 24
+_MOST_KEPT_VALUES = 1 << 26
 
 _log = logging.getLogger("pipeops")
 
@@ -28,7 +29,7 @@ def check_count(segments: Sequence[Segment], framing: Framing) -> None:
 
 
 class _Source(NamedTuple):
-    """Where a block's windows are read from, and the first and last sample at which one starts."""
+    """Where a block's windows are read from, and the earliest and latest start of one."""
 
     read: Callable[[int, int], Samples]
     earliest: int
@@ -50,6 +51,7 @@ class Windows:
         self.skipped: Counter[str] = Counter()
         self.changes: Counter[str] = Counter()
         self._sources: list[_Source] = []
+        self._in_recordings: list[int] = []  # the sources that still read their recordings
         faulty: dict[str, dict[int, Segment]] = defaultdict(dict)
         rows, levels = [np.empty((0, 3), np.int64)], [np.empty((0, framing.n_channels))]
         for number, segment in enumerate(self.segments):
@@ -76,21 +78,39 @@ class Windows:
         self.seconds = self._starts / framing.sample_rate
 
     def _source_of(self, block: Block) -> _Source:
-        if not self.framing.cleans(block.recording):
-            return _Source(block.recording.read, block.run[0], block.run[1] - self.framing.n_times)
-        # Cleaning is slow, so it is done once. Channels are interleaved, so a window is one read.
-        spool, channels = self._cleaned, self.framing.n_channels
-        shift = len(spool) - block.starts[0] * channels
-        spool.append(block.samples.T.reshape(1, -1))
+        first, last = block.starts[0], block.starts[-1]
+        if self.framing.cleans(block.recording):  # Cleaning is slow, so it is done once.
+            return _Source(self._spooled(block.samples, first), first, last)
+        reach, (start, end) = self.framing.hop // 2, block.run
+        latest = min(last + reach, end - self.framing.n_times)
+        self._in_recordings.append(len(self._sources))
+        return _Source(block.recording.read, max(first - reach, start), latest)
+
+    def keep_decoded(self) -> None:
+        """Copies up to 256 MB of samples to a temporary file, for windows that are read often."""
+        while self._in_recordings:
+            read, earliest, latest = source = self._sources[self._in_recordings[-1]]
+            end = latest + self.framing.n_times
+            if len(self._spool) + (end - earliest) * self.framing.n_channels > _MOST_KEPT_VALUES:
+                return
+            kept = source._replace(read=self._spooled(read(earliest, end), earliest))
+            self._sources[self._in_recordings.pop()] = kept
+
+    def _spooled(self, samples: Samples, first: int) -> Callable[[int, int], Samples]:
+        """Stores the samples from index ``first`` on, and returns a function that reads them."""
+        spool, channels = self._spool, self.framing.n_channels
+        shift = len(spool) - first * channels
+        # Channels are interleaved, so a window is one read.
+        spool.append(samples.T.reshape(1, -1))
 
         def read(start: int, stop: int) -> Samples:
             values = spool.read(0, shift + start * channels, shift + stop * channels)
             return values.reshape(-1, channels).T
 
-        return _Source(read, block.starts[0], block.starts[-1])
+        return read
 
     @cached_property
-    def _cleaned(self) -> Spool:
+    def _spool(self) -> Spool:
         return Spool(np.float32, lasting=False)
 
     @cached_property
@@ -121,19 +141,27 @@ class Windows:
 
         A window stays where it is if moving would change its label or give it a defect.
         """
-        length, reach = self.framing.n_times, self.framing.hop // 2
-        batch = np.empty((len(indices), self.framing.n_channels, length), np.float32)
-        for row, index in enumerate(indices):
-            source, start = self._sources[self._source_numbers[index]], int(self._starts[index])
-            if jitter:
-                earliest = max(start - reach, source.earliest)
-                moved = int(jitter.integers(earliest, min(start + reach, source.latest) + 1))
-                if moved != start and self._keeps_label(index, moved):
-                    batch[row] = source.read(moved, moved + length)
-                    if self.framing.is_usable(batch[row]):
-                        continue
-            batch[row] = source.read(start, start + length)
+        starts = self._starts[np.asarray(indices, np.int64)].tolist()
+        if jitter is None:
+            return self._read_at(indices, starts)
+        moved = [self._jittered(*pair, jitter) for pair in zip(indices, starts, strict=True)]
+        batch = self._read_at(indices, moved)
+        for row in np.flatnonzero(~self.framing.are_usable(batch)):
+            batch[row] = self._read_at([indices[row]], [starts[row]])[0]
         return batch
+
+    def _read_at(self, indices: Any, starts: Sequence[int]) -> Samples:
+        length = self.framing.n_times
+        batch = np.empty((len(starts), self.framing.n_channels, length), np.float32)
+        for window, index, start in zip(batch, indices, starts, strict=True):
+            window[:] = self._sources[self._source_numbers[index]].read(start, start + length)
+        return batch
+
+    def _jittered(self, index: int, start: int, random: np.random.Generator) -> int:
+        source, reach = self._sources[self._source_numbers[index]], self.framing.hop // 2
+        earliest, latest = max(start - reach, source.earliest), min(start + reach, source.latest)
+        moved = int(random.integers(earliest, latest + 1))
+        return moved if self._keeps_label(index, moved) else start
 
     def _keeps_label(self, index: int, start: int) -> bool:
         seconds = [start / self.framing.sample_rate]

@@ -22,6 +22,7 @@ from pipeops.estimators.base import Job
 from pipeops.estimators.checkpoints import Tensors
 from pipeops.estimators.memory import FEWEST_WINDOWS, windows_per_pass
 from pipeops.estimators.objective import Objective, class_weights
+from pipeops.estimators.replay import Replay
 from pipeops.models import Network
 
 _BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d)
@@ -62,6 +63,8 @@ class Trainer:
         weights = torch.ones(len(job.labels))
         if recipe.class_weights:
             weights = class_weights(self.targets, len(job.labels))
+        training.keep_decoded()
+        job.validation.keep_decoded()
         batches = training.batches(training.framing.batch_size)
         network.prepare(torch.from_numpy(windows) for _, windows in batches)
         objective = Objective(network, recipe, weights).to(accelerator.device).train()
@@ -69,11 +72,9 @@ class Trainer:
         # Moving it, even to where it is, packs a recurrent layer's weights as cuDNN wants them.
         self.averaged = copy.deepcopy(objective).to(accelerator.device).eval()
         self.windows_per_pass = self._windows_per_pass()
-        optimizer = torch.optim.AdamW(
-            [weight for weight in objective.parameters() if weight.requires_grad],
-            weight_decay=recipe.weight_decay,
-            fused=True,
-        )
+        self.replays = [Replay(part) for part in self.averaged.network.fixed_parts()]
+        self.weights = [weight for weight in objective.parameters() if weight.requires_grad]
+        optimizer = torch.optim.AdamW(self.weights, weight_decay=recipe.weight_decay, fused=True)
         self.objective, self.optimizer = accelerator.prepare(objective, optimizer)
         self.history: list[dict[str, float]] = []
         self.best_weights: dict[str, Tensor] = {}
@@ -169,7 +170,7 @@ class Trainer:
             for norm in norms:
                 norm.momentum = max(1 / (step + 1), 0.1)
             total += self._accumulate_gradients(indices, random, noise)
-            accelerator.clip_grad_norm_(self.objective.parameters(), _MOST_GRADIENT_NORM)
+            accelerator.clip_grad_norm_(self.weights, _MOST_GRADIENT_NORM)
             self.optimizer.step()
             self.optimizer.zero_grad()
             self._average(means, latest, (epoch - 1) * self.steps + step)
@@ -215,11 +216,12 @@ class Trainer:
     def _average(self, means: dict[str, Tensor], latest: dict[str, Tensor], steps: int) -> None:
         # The decay grows with the steps done, so that the random first weights are soon forgotten.
         decay = min(self.recipe.averaging, steps / (steps + 9))
-        for name, mean in means.items():
-            if mean.is_floating_point():
-                mean.lerp_(latest[name], 1 - decay)
-            else:
-                mean.copy_(latest[name])
+        # One call moves all the weights. The counts of batches are integers, so they are copied.
+        floats = [name for name, mean in means.items() if mean.is_floating_point()]
+        move = torch.optim.swa_utils.get_ema_multi_avg_fn(decay)
+        move([means[name] for name in floats], [latest[name] for name in floats], None)
+        for name in means.keys() - floats:
+            means[name].copy_(latest[name])
 
     @torch.no_grad()
     def _validate(self) -> dict[str, float]:
@@ -227,7 +229,10 @@ class Trainer:
         if not len(validation):
             return {}
         all_targets = torch.from_numpy(validation.targets(self.job.labels))
+        # Every epoch is validated on the same windows, with the same noise.
         noise = torch.Generator().manual_seed(self.job.seed)
+        for replay in self.replays:
+            replay.rewind()
         totals = torch.zeros(3, dtype=torch.float64)
         # Each process takes its own windows, and none is repeated to even out the shares.
         share = slice(accelerator.process_index, None, accelerator.num_processes)

@@ -103,6 +103,13 @@ class Network(nn.Module, ModelDefinition):
     def learn_statistics(self, batches: Iterable[Tensor]) -> None:
         """Does this network's part of ``prepare``. The windows are already on its device."""
 
+    def fixed_parts(self) -> list[nn.Module]:
+        """Returns the costly children whose output for a window is the same all through training.
+
+        Each maps one tensor to another. Training runs them on the validation windows only once.
+        """
+        return []
+
     def features(self, x: Tensor, start: Tensor | None = None) -> Tensor:
         """Maps ``(batch, channels, time)`` to the vector that the classifier reads."""
         raise NotImplementedError

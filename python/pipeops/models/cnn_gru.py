@@ -13,6 +13,7 @@ from pipeops.models.preprocessing import POWER_FLOOR, Standardiser, by_peak, cen
 from pipeops.models.recipes import Recipe
 from pipeops.nn import GRU, CoordinateAttention, DCNv4, LDConv, Scalogram, SNRFusion
 from pipeops.ops import _checks
+from pipeops.ops.dense import call_dense
 
 _FEATURES = 384
 _FRAMES_PER_STEP = 16
@@ -48,8 +49,9 @@ class _SpectralBranch(nn.Module):
     def forward(self, image: Tensor) -> Tensor:
         image = self.standardise(image.flatten(1, 2)).view(image.shape)
         # The blocks are fastest with the channels last in memory, in their gradients too.
-        image = self.stem(image) + self.frequency_bias
-        image = self.blocks(image.contiguous(memory_format=torch.channels_last))
+        image = call_dense(self.stem, image.contiguous(memory_format=torch.channels_last))
+        image = (image + self.frequency_bias).contiguous(memory_format=torch.channels_last)
+        image = call_dense(self.blocks, image)
         return image.permute(0, 2, 3, 1).flatten(1, 2).mean(1)
 
 
@@ -70,7 +72,7 @@ class _TemporalBranch(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, waveform: Tensor) -> Tensor:
-        steps = self.stem(in_frames(waveform, self.frame))
+        steps = call_dense(self.stem, in_frames(waveform, self.frame))
         for convolution, norm in zip(self.convolutions, self.norms, strict=True):
             steps = convolution(steps.mT).mT
             steps = norm(steps.flatten(0, 1)).relu().view(steps.shape)
@@ -237,6 +239,9 @@ class CnnGru(Network):
             for batch in batches:
                 self.offsets.standardise.learn(self.offsets.measure(batch))
 
+    def fixed_parts(self) -> list[nn.Module]:
+        return [self.scalogram]
+
     def features(self, x: Tensor, start: Tensor | None = None) -> Tensor:
         waveform, peak = self.preprocess(x)
         image = (self.scalogram(waveform) + POWER_FLOOR).log()
@@ -249,4 +254,4 @@ class CnnGru(Network):
         return fused if self.offsets is None else torch.cat([fused, self.offsets(x).to(fused)], 1)
 
     def classify(self, features: Tensor) -> Tensor:
-        return self.head(features)
+        return call_dense(self.head, features)

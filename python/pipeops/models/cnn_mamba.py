@@ -13,10 +13,19 @@ from pipeops.models.recipes import Recipe
 from pipeops.nn import CosFace, Mamba
 from pipeops.ops import _checks
 from pipeops.ops._library import widened
+from pipeops.ops.dense import call_dense
 
 _IMAGE_FEATURES = 1280
 _DROPOUT_RUN = 8  # This many exact zeros in a row count as lost data.
 _MOST_DEVIATIONS = 20  # The spectrogram is clipped at this many standard deviations.
+
+
+def _may_have_gaps(x: Tensor) -> bool:
+    """A quick test. Any dropout covers a whole group of half the shortest dropout's length."""
+    group = _DROPOUT_RUN // 2
+    sizes = x[..., : x.shape[-1] // group * group].abs()
+    totals = sum(sizes[..., lag::group] for lag in range(group))
+    return not (x.sum().isfinite() and torch.as_tensor(totals).all())
 
 
 def repaired(x: Tensor) -> Tensor:
@@ -29,12 +38,11 @@ def repaired(x: Tensor) -> Tensor:
         before = torch.where(good, index, -1).cummax(-1).values
         return before, torch.where(good, index, length).flip(-1).cummin(-1).values.flip(-1)
 
+    if not torch.compiler.is_compiling() and not _may_have_gaps(x.detach()):
+        return x
     finite = x.isfinite()
     x = torch.where(finite, x, 0)
-    zero = x == 0
-    if not torch.compiler.is_compiling() and not zero.any():
-        return x
-    before, after = nearest(~zero)
+    before, after = nearest(x != 0)
     before, after = nearest(finite & (after - before <= _DROPOUT_RUN))
     # A gap at either end of the signal has only one neighbour, whose value fills it.
     before = torch.where(before < 0, after, before)
@@ -60,7 +68,7 @@ class _MambaBlock(nn.Module):
 
     def forward(self, steps: Tensor) -> Tensor:
         steps = steps + self.mixing(steps)
-        return steps + self.feed_forward(steps)
+        return steps + call_dense(self.feed_forward, steps)
 
 
 class _TimeEncoder(nn.Module):
@@ -75,7 +83,7 @@ class _TimeEncoder(nn.Module):
         )
 
     def forward(self, waveform: Tensor) -> Tensor:
-        return self.blocks(self.stem(in_frames(waveform, self.frame))).mean(1)
+        return self.blocks(call_dense(self.stem, in_frames(waveform, self.frame))).mean(1)
 
 
 class CnnMamba(Network):
@@ -201,7 +209,8 @@ class CnnMamba(Network):
                     mode="bilinear",
                     antialias=shrinks,
                 )
-            features.append(self.cnn(image.to(dtype).contiguous(memory_format=torch.channels_last)))
+            image = image.to(dtype).contiguous(memory_format=torch.channels_last)
+            features.append(call_dense(self.cnn, image))
         if self.mamba is not None:
             features.append(self.mamba(waveform.to(dtype)))
         return torch.cat(features, 1)

@@ -12,14 +12,15 @@ from torch import Tensor, nn
 from pipeops.models.base import Network
 from pipeops.models.preprocessing import Standardiser, by_peak, centred, in_decibels
 from pipeops.models.recipes import Recipe
+from pipeops.models.vision_transformer import PATCH, WIDTH, LightViT
 from pipeops.nn import SavitzkyGolay, Scalogram
 from pipeops.ops import _checks
+from pipeops.ops.dense import call_dense
 
 _RESNET = "resnet18.a1_in1k"
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 # The widths of the ResNet's features, the ViT's, their projection and each stream into the head.
-_LOCAL, _GLOBAL, _SHARED, _STREAM = 512, 256, 128, 64
-_PATCH = 16
+_LOCAL, _GLOBAL, _SHARED, _STREAM = 512, WIDTH, 128, 64
 _COLOURS = 256
 _COLOUR_SPAN = 6  # The colour map spans this many standard deviations of the training scalograms.
 
@@ -75,30 +76,6 @@ class _FrozenResNet(nn.Module):
 
     def forward(self, picture: Tensor) -> Tensor:
         return self.resnet(picture)
-
-
-class _LightViT(nn.Module):
-    """A vision transformer (arXiv:2010.11929), which returns its class token, ``(B, 256)``."""
-
-    def __init__(self, n_patches: int, dropout: float):
-        super().__init__()
-        self.patches = nn.Conv2d(3, _GLOBAL, _PATCH, _PATCH).requires_grad_(False)
-        self.positions = nn.Parameter(0.3 * torch.randn(n_patches, _GLOBAL))
-        self.class_token = nn.Parameter(torch.zeros(1, 1, _GLOBAL))
-        self.layers = nn.Sequential(
-            *(
-                nn.TransformerEncoderLayer(
-                    _GLOBAL, 4, 2 * _GLOBAL, dropout, "gelu", batch_first=True, norm_first=True
-                )
-                for _ in range(4)
-            )
-        )
-        self.norm = nn.LayerNorm(_GLOBAL)
-
-    def forward(self, picture: Tensor) -> Tensor:
-        tokens = self.patches(picture).flatten(2).mT + self.positions
-        tokens = torch.cat([self.class_token.expand(tokens.shape[0], 1, -1), tokens], 1)
-        return self.norm(self.layers(tokens)[:, 0])
 
 
 class _StreamAttention(nn.Module):
@@ -208,7 +185,7 @@ class SgLvit(Network):
         if not (_checks.flag("cnn", cnn) | _checks.flag("vit", vit)):
             raise ValueError("cnn and vit are both false, which leaves no branch; keep one")
         for name, size in (("n_frequencies", n_frequencies), ("n_columns", n_columns)):
-            if _checks.integer(name, size, least=_PATCH, most=1024) % _PATCH:
+            if _checks.integer(name, size, least=PATCH, most=1024) % PATCH:
                 raise ValueError(
                     f"{name} is {size}, but patches are 16 wide; pass a multiple of 16"
                 )
@@ -234,12 +211,12 @@ class SgLvit(Network):
         rows = n_frequencies if _checks.flag("whiten", whiten) else 1
         self.limits = Standardiser(n_channels, rows, 1, mean=-30.0, deviation=20.0)
         self.colours = _ColourMap(colour_map)
-        n_patches = n_frequencies * n_columns * n_channels // _PATCH**2
+        n_patches = n_frequencies * n_columns * n_channels // PATCH**2
         self.cnn = _FrozenResNet() if cnn else None
         self.lacks_pretrained_weights = cnn and pretrained
         self.register_load_state_dict_post_hook(_note_loaded_weights)
         self.vit = (
-            _LightViT(n_patches, _checks.between("dropout", dropout, 0, 0.99)) if vit else None
+            LightViT(n_patches, _checks.between("dropout", dropout, 0, 0.99)) if vit else None
         )
         widths = [width for width, used in ((_LOCAL, cnn), (_GLOBAL, vit)) if used]
         self.projections = nn.ModuleList(nn.Linear(width, _STREAM, bias=False) for width in widths)
@@ -270,9 +247,13 @@ class SgLvit(Network):
         for batch in batches:
             self.limits.learn(self.smoothed_scalogram(batch))
 
+    def fixed_parts(self) -> list[nn.Module]:
+        return [self.scalogram] if self.cnn is None else [self.scalogram, self.cnn]
+
     def features(self, x: Tensor, start: Tensor | None = None) -> Tensor:
         picture = self.picture(x)
-        outputs = [branch(picture) for branch in (self.cnn, self.vit) if branch is not None]
+        branches = [branch for branch in (self.cnn, self.vit) if branch is not None]
+        outputs = [call_dense(branch, picture) for branch in branches]
         streams = [layer(y) for layer, y in zip(self.projections, outputs, strict=True)]
         if self.lacks_pretrained_weights and streams[0].requires_grad:
             # Only backward is refused, so that a forward pass needs no download. A compiled graph
