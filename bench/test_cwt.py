@@ -73,6 +73,9 @@ def _rivals(case):
     if case.length <= _LONGEST_FOR_MATRIX:
         set_ups["matrix product"] = partial(_transform, cwt.matrix_product, case)
     rivals = {name: Rival(set_up, _RIVALS_TOLERANCE) for name, set_up in set_ups.items()}
+    if case.length <= _LONGEST_FOR_MATRIX and "fCWT" in rivals:
+        # On so short a signal, most of its values are wrapped ones, so only its time is compared.
+        rivals["fCWT"] = rivals["fCWT"]._replace(tolerance=None)
     if case.headline:
         # These scale and sample their wavelets in their own ways, so their answers differ.
         packages = {"PyWavelets": cwt.pywt, "ptwt": cwt.ptwt, "ssqueezepy": cwt.ssqueezepy}

@@ -17,6 +17,7 @@ PYWT_WAVELET = f"cmor{2 * (OMEGA0 / (2 * math.pi)) ** 2:.6f}-1.0"
 _DEVIATIONS = 5  # A wavelet is negligible this many standard deviations from its middle.
 _FCWT_PEAK = math.sqrt(2 * math.pi) / math.pi**0.25  # the height of fCWT's filters; ours is 2
 _SMALLEST_PLAN, _LARGEST_PLAN = 1 << 11, 1 << 16
+_ALIGNED_SAMPLES = 8
 _STRETCH = 1 << 14  # A transform of this many samples stays in the caches.
 
 
@@ -68,16 +69,19 @@ def fcwt(x, frequencies, rate, *, tune=True):
 
     Without `tune`, it measures nothing and takes one thread, as is best for a first call.
     """
+    # A measured plan gives wrong values unless each row of the output is aligned as the first is.
     length = x.shape[-1]
+    padded = length + -length % _ALIGNED_SAMPLES
 
     def with_threads(threads):
-        engine = _fcwt_engine(frequencies, rate, length, threads=threads, measured=tune)
+        engine = _fcwt_engine(frequencies, rate, padded, threads=threads, measured=tune)
 
         def transform(x):
-            out = np.empty((*x.shape[:-1], len(frequencies), length), np.complex64)
-            for signal, rows in zip(_signals(x), out.reshape(-1, *out.shape[-2:]), strict=True):
+            out = np.empty((*x.shape[:-1], len(frequencies), padded), np.complex64)
+            signals = np.pad(_signals(x), ((0, 0), (0, padded - length)))
+            for signal, rows in zip(signals, out.reshape(-1, *out.shape[-2:]), strict=True):
                 engine(signal, rows)
-            return out
+            return out[..., :length]
 
         return transform
 
