@@ -1,7 +1,7 @@
 """Rewrites the docs' tables and the README's chart from the raw results of pytest-benchmark.
 
-It reads bench/results/cpu.json, and bench/results/gpu.json if there is one. A table is the text
-between `<!-- NAME -->` and `<!-- end -->`. One that has no results is left as it is.
+It reads cpu.json and training.json in bench/results, and gpu.json if there is one. A table is the
+text between `<!-- NAME -->` and `<!-- end -->`. One that has no results is left as it is.
 """
 
 import argparse
@@ -14,7 +14,9 @@ from harness.result import Result
 from known_misses import KNOWN_MISSES
 
 ROOT = Path(__file__).resolve().parents[1]
-CPU_RESULTS, GPU_RESULTS = ROOT / "bench/results/cpu.json", ROOT / "bench/results/gpu.json"
+CPU_RESULTS, GPU_RESULTS, TRAINING_RESULTS = (
+    ROOT / f"bench/results/{name}.json" for name in ("cpu", "gpu", "training")
+)
 PAGES = ("README.md", "docs/speed.md", "docs/gpu.md")
 _OPERATORS = ("cwt", "scan", "deform", "vmd")
 _CPU_SECTIONS = (*_OPERATORS, "layers", "models", "compat", "commands")
@@ -60,7 +62,6 @@ def cpu_blocks(raw):
         "layers": races("layers"),
         "models": races("models"),
         "compat": races("compat"),
-        "misses": tables.misses(everything, KNOWN_MISSES),
         "untargeted": tables.untargeted(without_target),
         "growth": tables.growth(results_in(raw, "growth")),
     }
@@ -84,28 +85,21 @@ def read(path):
     return json.loads(path.read_text("utf-8"))
 
 
-def pages(root, cpu_results, gpu_results):
-    """Returns what each page under `root` should hold, for whichever results files exist."""
-    blocks = {}
-    if cpu_results.exists():
-        blocks |= cpu_blocks(read(cpu_results))
-    if gpu_results.exists():
-        blocks |= gpu_blocks(read(gpu_results))
-    return {root / name: filled((root / name).read_text("utf-8"), blocks) for name in PAGES}
-
-
-def publish(root, cpu_results, gpu_results):
-    for path, text in pages(root, cpu_results, gpu_results).items():
-        path.write_text(text, "utf-8")
-    if cpu_results.exists():
-        headlines = tables.headline_rows(results_in(read(cpu_results), *_CPU_SECTIONS))
-        if headlines:
-            chart.draw(headlines, root / "docs/speed.svg")
+def pages():
+    """Returns what each page should hold."""
+    cpu, training = read(CPU_RESULTS), results_in(read(TRAINING_RESULTS), "training")
+    blocks = cpu_blocks(cpu) | {
+        "training": tables.training(training),
+        "misses": tables.misses(results_in(cpu, *_CPU_SECTIONS) + training, KNOWN_MISSES),
+    }
+    if GPU_RESULTS.exists():
+        blocks |= gpu_blocks(read(GPU_RESULTS))
+    return {ROOT / name: filled((ROOT / name).read_text("utf-8"), blocks) for name in PAGES}
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.parse_args()
-    if not (CPU_RESULTS.exists() or GPU_RESULTS.exists()):
-        parser.error("run pytest bench --benchmark --benchmark-json=bench/results/cpu.json first")
-    publish(ROOT, CPU_RESULTS, GPU_RESULTS)
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    for path, text in pages().items():
+        path.write_text(text, "utf-8")
+    headlines = tables.headline_rows(results_in(read(CPU_RESULTS), *_CPU_SECTIONS))
+    chart.draw(headlines, ROOT / "docs/speed.svg")

@@ -110,6 +110,22 @@ def misses(results, known_misses):
     return _table(rows) or "Every ratio meets its target."
 
 
+def training(results):
+    def row(result):
+        ((name, earlier),) = result.rivals.items()
+        return {
+            "work": result.work,
+            "seconds": f"{result.ours.seconds:.0f}",
+            f"{name}, seconds": f"{earlier.seconds:.0f}",
+            "ratio": times(result.ratio()),
+            "target": _targets(result) + (", **missed**" if shortfalls(result) else ""),
+            "peak MB": _megabytes(result.ours),
+            f"{name}, MB": _megabytes(earlier),
+        }
+
+    return _table([row(result) for result in results])
+
+
 def growth(results):
     def row(result):
         (larger,) = result.variants.values()

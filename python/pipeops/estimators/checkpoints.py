@@ -5,14 +5,15 @@ import time
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
+import safetensors
 
 from pipeops._files import replacing
+from pipeops.estimators.serialising import serialised
 
 Tensors = dict[str, dict[str, Any]]
 
 # Training goes on for at least this many times as long as a save took, before the next save.
-_WORK_PER_SAVE = 20
+_WORK_PER_SAVE = 50
 
 
 class Checkpoint:
@@ -32,7 +33,7 @@ class Checkpoint:
         if began < self._next_save:
             return
         flat = {
-            f"{part}/{name}": tensor.detach().cpu().contiguous().clone()
+            f"{part}/{name}": tensor
             for part, named in tensors.items()
             for name, tensor in named.items()
         }
@@ -40,7 +41,7 @@ class Checkpoint:
         if self.replaces:
             notes["replaces"] = self.replaces
         with replacing(self.path) as file:
-            file.write(safetensors.torch.save(flat, notes))
+            file.write(serialised(flat, notes))
         self._next_save = began + (1 + _WORK_PER_SAVE) * (time.monotonic() - began)
 
     def load(self) -> None:

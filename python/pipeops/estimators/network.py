@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from pipeops.datasets.framing import Framing
 from pipeops.estimators.base import Estimator, Job, StartTimes
+from pipeops.estimators.serialising import serialised
 from pipeops.estimators.torch_trainer import Trainer
 from pipeops.io.recording import Samples
 from pipeops.models import Network
@@ -37,9 +38,7 @@ class NetworkEstimator(Estimator):
         return estimator
 
     def to_bytes(self) -> bytes:
-        state = self.network.state_dict()
-        # safetensors refuses tensors that are not dense or that share memory.
-        return safetensors.torch.save({key: state[key].cpu().contiguous().clone() for key in state})
+        return serialised(self.network.state_dict())
 
     def fit(self, job: Job) -> dict[str, Any]:
         with torch.random.fork_rng():

@@ -68,9 +68,11 @@ class Trainer:
         batches = training.batches(training.framing.batch_size)
         network.prepare(torch.from_numpy(windows) for _, windows in batches)
         objective = Objective(network, recipe, weights).to(accelerator.device).train()
+        # Frozen weights are shared with the copy below, since they never change.
+        frozen = {id(weight): weight for weight in network.parameters() if not weight.requires_grad}
         # This copy holds a moving average of the weights, which is what is validated and kept.
         # Moving it, even to where it is, packs a recurrent layer's weights as cuDNN wants them.
-        self.averaged = copy.deepcopy(objective).to(accelerator.device).eval()
+        self.averaged = copy.deepcopy(objective, frozen).to(accelerator.device).eval()
         self.windows_per_pass = self._windows_per_pass()
         self.replays = [Replay(part) for part in self.averaged.network.fixed_parts()]
         self.weights = [weight for weight in objective.parameters() if weight.requires_grad]
