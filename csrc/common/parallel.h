@@ -2,12 +2,16 @@
 // loaded.
 #pragma once
 
+#include <omp.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <thread>
+#include <vector>
 
 #include "common/cancellation.h"
+#include "common/view.h"
 
 #ifdef __x86_64__
 #include <xmmintrin.h>
@@ -66,27 +70,39 @@ void on_each_thread(int threads, Body body) {
 
 // Runs make_worker() at most once on each thread, and worker(task) for every task in [0, tasks).
 // A worker with long tasks takes (task, cancellation) instead, and checks that as it goes.
-// Threads take long runs of neighbouring tasks first and short ones last.
+// Each thread starts on the share that torch's own loops would give it, whose data is then often
+// still in its core's cache, and goes on to help with the others. Within a share, long runs of
+// neighbouring tasks are taken first and short ones last.
 template <class MakeWorker>
 void parallel_workers(int64_t tasks, int threads, MakeWorker make_worker) {
   if (tasks <= 0) return;
-  std::atomic<int64_t> next = 0;
-  on_each_thread(tasks > 1 ? threads : 1, [&](Cancellation& cancellation) {
-    if (next.load() >= tasks) return;
-    auto worker = make_worker();
-    for (;;) {
-      const int64_t run = std::max<int64_t>(1, (tasks - next.load()) / (4 * threads));
-      const int64_t first = next.fetch_add(run);
-      if (first >= tasks) break;
-      for (int64_t task = first; task < std::min(first + run, tasks); ++task) {
-        cancellation.check();
-        if constexpr (requires { worker(task, cancellation); }) {
-          worker(task, cancellation);
-        } else {
-          worker(task);
+  if (tasks == 1) threads = 1;
+  struct alignas(64) Counter {
+    std::atomic<int64_t> taken = 0;
+  };
+  std::vector<Counter> counters(threads);
+  on_each_thread(threads, [&](Cancellation& cancellation) {
+    const auto work_through = [&](int part, auto& worker) {
+      const Range share = Range{0, tasks}.share(part, threads);
+      std::atomic<int64_t>& taken = counters[part].taken;
+      while (taken.load() < share.size()) {
+        const int64_t run = std::max<int64_t>(1, (share.size() - taken.load()) / 4);
+        const int64_t first = share.first + taken.fetch_add(run);
+        for (int64_t task = first; task < std::min(first + run, share.end); ++task) {
+          cancellation.check();
+          if constexpr (requires { worker(task, cancellation); }) {
+            worker(task, cancellation);
+          } else {
+            worker(task);
+          }
         }
       }
-    }
+    };
+    // With fewer tasks than threads, one that has no share should not set up a worker.
+    const int own = omp_get_thread_num();
+    if (own > 0 && Range{0, tasks}.share(own, threads).size() == 0) return;
+    auto worker = make_worker();
+    for (int i = 0; i < threads; ++i) work_through((own + i) % threads, worker);
   });
 }
 
