@@ -80,12 +80,26 @@ void multiply_tile(const RowBlock& block, int first_row, const Panel& panel) {
   });
 }
 
-inline void multiply_block(const RowBlock& block, const Panel& panel) {
+// A tile reads its rows side by side, which the processor does not recognise as one stream. So this
+// fetches the rows of the tile after next, supposing that rows go on at the same distance.
+PIPEOPS_INLINE void prefetch_inputs(const RowBlock& block, int first_row) {
+  if (block.step != 1 || block.runs.size() != 1 || block.count < 2) return;
+  const Run run = block.runs[0];
+  if (run.count > 128) return;  // Longer rows are streams of their own.
+  const int64_t distance = block.inputs[1] - block.inputs[0];
+  for (int row = 2 * kTileRows; row < 3 * kTileRows; ++row) {
+    const float* const start = block.inputs[first_row] + row * distance + run.offset;
+    for (int64_t i = 0; i < run.count; i += 16) __builtin_prefetch(start + i);
+  }
+}
+
+inline void multiply_block(const RowBlock& block, const Panel& panel, bool is_first) {
   static constexpr auto kTiles = []<int... I>(std::integer_sequence<int, I...>) {
     return std::array{multiply_tile<I % kTileRows + 1, I / kTileRows + 1>...};
   }(std::make_integer_sequence<int, kTileRows * kPanelVectors>{});
   const auto* const of_width = &kTiles[(ceil_div(panel.columns, L) - 1) * kTileRows];
   for (int row = 0; row < block.count; row += kTileRows) {
+    if (is_first) prefetch_inputs(block, row);
     of_width[std::min(block.count - row, kTileRows) - 1](block, row, panel);
   }
 }
@@ -147,7 +161,7 @@ void multiply(int64_t rows, View<const float, 2> matrix, const float* bias, int6
           panels[count++] = {packed, part.first, part.size(), own_bias, slice > 0};
         }
         visit(own_rows, inner, depth_part, [&](const RowBlock& block) {
-          for (int i = 0; i < count; ++i) multiply_block(block, panels[i]);
+          for (int i = 0; i < count; ++i) multiply_block(block, panels[i], i == 0);
         });
       }
     };
