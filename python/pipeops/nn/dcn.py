@@ -98,15 +98,21 @@ class DCNv4(nn.Module):
             return self.forward(x[None])[0]
         checks.span(x.shape[2], self.kernel_size, self.padding, self.dilation)
         # The linear layers and the sampling are all fastest with the channels last in memory.
-        y = call_dense(self.output, self._sampled(reordered(x.mT)))
+        y = call_dense(self.output, self._sampled(x))
         return y.contiguous().mT if is_channels_last(x) else reordered(y.mT)
 
-    def _sampled(self, steps: Tensor) -> Tensor:
-        """Maps ``(batch, time, channels)`` to the weighted sums of the taps, in the same order."""
-        taps = call_dense(self.taps, call_dense(self.context, steps.mT).mT).mT
-        offsets, weights = taps.unflatten(1, (2, self.groups, self.kernel_size)).unbind(1)
+    def _projected(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the taps and the values, ``(batch, time, _)``. The input's copy is then freed."""
+        steps = reordered(x.mT)
+        taps = call_dense(self.taps, call_dense(self.context, steps.mT).mT)
+        return taps, call_dense(self.value, steps)
+
+    def _sampled(self, x: Tensor) -> Tensor:
+        """Returns the weighted sums of the taps, ``(batch, time, channels)``."""
+        taps, values = self._projected(x)
+        offsets, weights = taps.mT.unflatten(1, (2, self.groups, self.kernel_size)).unbind(1)
         return deform_sample1d(
-            call_dense(self.value, steps).mT,
+            values.mT,
             offsets,
             weights,
             stride=self.stride,
