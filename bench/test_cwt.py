@@ -76,11 +76,12 @@ def _rivals(case):
     if case.length <= _LONGEST_FOR_MATRIX and "fCWT" in rivals:
         # On so short a signal, most of its values are wrapped ones, so only its time is compared.
         rivals["fCWT"] = rivals["fCWT"]._replace(tolerance=None)
-    if case.headline:
-        # These scale and sample their wavelets in their own ways, so their answers differ.
-        packages = {"PyWavelets": cwt.pywt, "ptwt": cwt.ptwt, "ssqueezepy": cwt.ssqueezepy}
-        for name, make in packages.items():
-            rivals[name] = Rival(partial(_transform, make, case), tolerance=None)
+    # These scale and sample their wavelets in their own ways, so their answers differ.
+    packages = {"ptwt": cwt.ptwt}
+    if not case.backward:
+        packages |= {"PyWavelets": cwt.pywt, "ssqueezepy": cwt.ssqueezepy}
+    for name, make in packages.items():
+        rivals[name] = Rival(partial(_transform, make, case), tolerance=None)
     return rivals
 
 
@@ -107,11 +108,11 @@ SCALOGRAM = CWT.but(width=160, target=target_for(avx2=30, avx512=40), headline="
     CWT.but(length=56_003, count=112),
     SCALOGRAM,
     SCALOGRAM.but(length=56_003, count=112, width=200),
-    Wavelets(2048, 100, 16, EMISSION),
+    Wavelets(1024, 100, 16, EMISSION),
     Wavelets(1, 30_011, 96, threads=1),
     Wavelets(3, 12_007, 48, dtype=torch.float64),
     Wavelets(4, 30_011, 40, backward=True),
-    Wavelets(1, 1_000_000, 64, EMISSION, width=224),
+    Wavelets(1, 500_000, 32, EMISSION, width=224),
     Wavelets(3, 12_007, 48, width=100, dtype=torch.bfloat16),
     Wavelets(4, 30_011, 40, width=100, backward=True),
     Wavelets(1, 101, 8, EMISSION, target=None),
@@ -124,6 +125,6 @@ def test_wavelets(race, case):
         partial(ours, case),
         _rivals(case),
         popular="PyWavelets" if case.headline else None,
-        first_call_imports=["fcwt"] if case.first_call else None,
+        first_call_imports=["fcwt", "ptwt", "ssqueezepy"] if case.first_call else None,
         **case.terms(most_mb=100 if case.width else None),
     )

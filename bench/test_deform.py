@@ -63,9 +63,8 @@ def _rivals(case):
         "compiled gather": partial(_rival, deform.gather, case, compiled=True),
         "embedding_bag": partial(_rival, deform.embedding_bag, case),
         "grid_sample": partial(_rival, deform.grid_sample, case),
+        "torchvision": partial(_rival, deform.torchvision, case),
     }
-    if case.headline:
-        set_ups["torchvision"] = partial(_rival, deform.torchvision, case)
     # The rivals round each position to float32, which can move a tap past a sample. The offsets'
     # gradient jumps there.
     tolerance = 0.1 if case.backward else 0.02

@@ -24,7 +24,7 @@ _SET_UPS = {
     test_cwt.SCALOGRAM: test_cwt.ours,
     test_deform.SAMPLING: test_deform.ours,
     test_scan.SCAN: test_scan.ours,
-    test_vmd.MODES.but(batch=2): test_vmd.ours,
+    test_vmd.MODES.but(batch=1): test_vmd.ours,
 }
 
 

@@ -22,6 +22,7 @@ _PAPERS_WINDOWS = {
 }
 _TRAINING_WINDOW = (3, 3000, 12_000)
 _MOST_CHECKED_SAMPLES = 48_000  # The reference's wavelet transform would need gigabytes for more.
+_PREDICTED_AT_ONCE = 32  # the windows in a batch of `pipeops predict`
 _PAPERS_SECONDS = 0.0262  # the time that cnn-gru's paper reports for one window
 
 
@@ -33,10 +34,11 @@ def _created(model, window, **options):
 
 @dataclass(frozen=True)
 class Run(Case):
-    """A network's forward pass on one window, or with `backward` a step on its recipe's batch."""
+    """A network's forward pass on `windows`, or with `backward` a step on its recipe's batch."""
 
     model: str
     size: str  # "paper", or "train" for the options that `pipeops train` uses by default
+    windows: int = 1
 
     def __str__(self):
         channels, samples, _ = self.window
@@ -49,7 +51,7 @@ class Run(Case):
 
     @property
     def batch(self):
-        return pipeops.models.recipe(self.model).batch_size if self.backward else 1
+        return pipeops.models.recipe(self.model).batch_size if self.backward else self.windows
 
     def network(self, window=None):
         options = dict(pipeops.models.recipe(self.model).options) if self.size == "train" else {}
@@ -172,12 +174,15 @@ def _forward(model, size, target):
 @each_of(
     _forward("cnn-gru", "paper", 6),
     _forward("cnn-gru", "train", 1),
+    Run("cnn-gru", "train", _PREDICTED_AT_ONCE, target=target_of(1)),
     Run("cnn-gru", "train", backward=True),
     _forward("cnn-mamba", "paper", 2),
     _forward("cnn-mamba", "train", 2),
+    Run("cnn-mamba", "train", _PREDICTED_AT_ONCE, target=target_of(2)),
     Run("cnn-mamba", "train", backward=True),
     _forward("sg-lvit", "paper", 2),
     _forward("sg-lvit", "train", 2),
+    Run("sg-lvit", "train", _PREDICTED_AT_ONCE, target=target_of(2)),
     Run("sg-lvit", "train", backward=True),
 )
 def test_network(race, case, tmp_path):

@@ -6,7 +6,7 @@ import torch
 import pipeops
 from harness.answers import check
 from harness.calls import bound
-from harness.cases import Case, each_of, target_for
+from harness.cases import Case, each_of, target_for, target_of
 from harness.race import Rival
 
 _CHECKED_STEPS = 600  # The reference is a loop in Python.
@@ -18,6 +18,7 @@ class Scan(Case):
     dim: int
     length: int
     states: int = 16
+    over_jax: float | None = None  # the least ratio against JAX
 
     def shape(self):
         return f"selective_scan, {self.batch:,} x {self.dim:,} x {self.length:,}, N {self.states}"
@@ -63,26 +64,35 @@ def _numba(case):
 
 
 def _mambapy(case):
-    """Its loop over time is the faster forward, but has a backward that is quadratic."""
+    """Its loop over time is the faster forward on wide steps, but its backward is quadratic."""
     from mambapy.mamba import MambaBlock, MambaConfig
 
     with torch.random.fork_rng([]):
         block = MambaBlock(MambaConfig(case.dim, 1, d_state=case.states, expand_factor=1))
-    scan = block.selective_scan if case.backward else block.selective_scan_seq
-    return _with_channels_last(scan, case)
+    in_a_loop = case.batch * case.dim > 100 and not case.backward
+    scan = block.selective_scan_seq if in_a_loop else block.selective_scan
+    wide = torch.promote_types(case.dtype, torch.float32)  # Its state is never a half type.
+    return _with_channels_last(lambda *inputs: scan(*(x.to(wide) for x in inputs)), case)
 
 
 def _rivals(case):
-    set_ups = {"JAX": _jax, "Numba": _numba}
-    if case.headline:
-        set_ups["mambapy"] = _mambapy
+    set_ups = {"JAX": _jax, "Numba": _numba, "mambapy": _mambapy}
     tolerance = max(case.tolerance, 1e-4)
     return {name: Rival(partial(set_up, case), tolerance) for name, set_up in set_ups.items()}
 
 
-SCAN = Scan(3, 96, 3901, target=target_for(avx2=9, avx512=15), headline="selective_scan")
+SCAN = Scan(
+    3,
+    96,
+    3901,
+    target=target_of(2),
+    over_jax=target_for(avx2=9, avx512=15),
+    headline="selective_scan",
+)
 WITH_BACKWARD = SCAN.but(
-    backward=True, target=target_for(avx2=28, avx512=40), headline="selective_scan, with backward"
+    backward=True,
+    over_jax=target_for(avx2=28, avx512=40),
+    headline="selective_scan, with backward",
 )
 _NEARBY = {"batch": 4, "dim": 128, "length": 2503, "channels_last": True}
 
@@ -110,5 +120,8 @@ def test_selective_scan(race, case):
         partial(ours, case),
         _rivals(case),
         popular="mambapy" if case.headline else None,
-        **case.terms(most_mb=every_state_mb / 2 if case.backward else None),
+        **case.terms(
+            ratio_against={"JAX": case.over_jax} if case.over_jax else {},
+            most_mb=every_state_mb / 2 if case.backward else None,
+        ),
     )

@@ -49,8 +49,8 @@ def _package(module, case):
 
 
 def _package_names(case):
-    """Returns the packages that run. Only fast-vmdpy lets one choose the number of sweeps."""
-    if not case.headline:
+    """The packages have only float64, and only fast-vmdpy lets one choose the number of sweeps."""
+    if case.dtype != torch.float64:
         return []
     return list(_PACKAGES) if case.sweeps == vmd.FIXED_SWEEPS else ["fast-vmdpy"]
 

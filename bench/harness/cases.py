@@ -30,8 +30,7 @@ class Case:
         threads: By default, as many as torch uses.
         first_call: Whether to time setting up and calling once, in a new process.
         target: The least ratio against the strongest rival, or None for no target.
-        headline: The name under which the README shows the row. Packages that are always many
-            times slower than another rival run only in these rows.
+        headline: The name under which the README shows the row.
     """
 
     dtype: torch.dtype = torch.float32

@@ -18,9 +18,7 @@ class Targets:
     most_seconds: float | None = None
     most_mb: float | None = None
     most_of_floor: float | None = None  # the most that our time may be, as a multiple of the floor
-    most_for_variants: float | None = (
-        None  # the most that a variant may take, as a multiple of ours
-    )
+    most_for_variants: float | None = None  # the same for a variant, as a multiple of our time
 
 
 @dataclass(kw_only=True)

@@ -37,10 +37,12 @@ def prepare(set_up):
     """Sets a call up and warms it. Returns a sample of its first answer, and its quickest time."""
     global _call
     torch.manual_seed(0)
+    threads = torch.get_num_threads()
     _call = set_up()
     started = time.perf_counter()
     answer = sample_of(_call())
     first = time.perf_counter() - started
+    assert torch.get_num_threads() == threads, "this side changed torch's number of threads"
     return answer, min(first, timing.warm_up_threads(_call))
 
 

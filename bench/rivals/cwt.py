@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from harness.timing import fastest_for
+from rivals.openmp import keeping_thread_count
 
 OMEGA0 = 6.0
 # PyWavelets' name for the same wavelet, with its centre at one cycle per unit of scale.
@@ -45,11 +46,13 @@ def _fcwt_engine(frequencies, rate, length, *, omega0=OMEGA0, threads, measured=
     measured = measured and size >= _SMALLEST_PLAN
     engine = fcwt.FCWT(wavelet, threads, measured, False)
     if measured and not Path(f"n{size}_t{threads}.wis").exists():
-        engine.create_FFT_optimization_plan(max(size, _LARGEST_PLAN), "FFTW_MEASURE")
+        with keeping_thread_count():
+            engine.create_FFT_optimization_plan(max(size, _LARGEST_PLAN), "FFTW_MEASURE")
     gain = np.float32(2 / (_FCWT_PEAK * size))
 
     def transform(signal, out):
-        engine.cwt(gain * signal, scales, out)
+        with keeping_thread_count():
+            engine.cwt(gain * signal, scales, out)
 
     transform.wavelet = wavelet  # The engine points to it, but does not keep it alive.
     return transform
@@ -180,27 +183,34 @@ def matrix_product(x, frequencies, rate):
     return lambda x: torch.view_as_complex((x @ matrix).unflatten(-1, (len(frequencies), -1, 2)))
 
 
+def _widened(x):
+    return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
 def pywt(x, frequencies, rate):
     import pywt
 
     scales = rate / np.array(frequencies)
-    return lambda x: pywt.cwt(x.numpy(), scales, PYWT_WAVELET, method="fft")[0]
+    return lambda x: pywt.cwt(_widened(x).numpy(), scales, PYWT_WAVELET, method="fft")[0]
 
 
 def ptwt(x, frequencies, rate):
     import ptwt
 
     scales = rate / np.array(frequencies)
-    return lambda x: ptwt.cwt(x, scales, PYWT_WAVELET)[0]
+    return lambda x: ptwt.cwt(_widened(x), scales, PYWT_WAVELET)[0]
 
 
 def ssqueezepy(x, frequencies, rate):
     os.environ["SSQ_PARALLEL"] = "1"
     import ssqueezepy
 
-    wavelet = ssqueezepy.Wavelet(("morlet", {"mu": OMEGA0, "dtype": "float32"}))
+    dtype = _widened(x).numpy().dtype.name
+    wavelet = ssqueezepy.Wavelet(("morlet", {"mu": OMEGA0, "dtype": dtype}))
     scales = OMEGA0 * rate / (2 * math.pi * np.sort(frequencies)[::-1])
-    return lambda x: ssqueezepy.cwt(x.numpy(), wavelet, scales=scales, cache_wavelet=True)[0]
+    return lambda x: ssqueezepy.cwt(
+        _widened(x).numpy(), wavelet, scales=scales, cache_wavelet=True
+    )[0]
 
 
 def pooled(transform, width):

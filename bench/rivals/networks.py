@@ -9,7 +9,7 @@ from torch import nn
 import pipeops
 from harness.timing import fastest_for
 from pipeops.models.preprocessing import POWER_FLOOR
-from rivals import cwt, deform, layers, onnx_runtime
+from rivals import cwt, deform, layers, onnx_runtime, openmp
 from support.compare import assert_near
 
 _TOLERANCE = 5e-3
@@ -147,7 +147,7 @@ def in_onnx_runtime(name, network, like, make_mamba=None):
     def forward(x, *, stop_threads):
         between = front(x)
         if stop_threads:
-            onnx_runtime.stop_openmp_threads()
+            openmp.stop_idle_threads()
         return session(*between)
 
     _check(partial(forward, stop_threads=False), network, stock, like)

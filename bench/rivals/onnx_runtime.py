@@ -1,15 +1,11 @@
 """Runs a torch module in ONNX Runtime."""
 
-import ctypes
 import io
 import warnings
-from functools import cache
 
 import torch
 
 from harness.timing import NEW_THREADS_SECONDS, warm_up
-
-_OMP_PAUSE_SOFT = 1
 
 
 def _transposed(graph, tensor):
@@ -52,13 +48,3 @@ def session_of(module, *inputs, shares_cores=False):
 
     warm_up(lambda: run(*inputs), NEW_THREADS_SECONDS)
     return run
-
-
-def stop_openmp_threads():
-    """Ends torch's idle threads, which would spin for milliseconds on the cores of a session."""
-    _openmp().omp_pause_resource_all(_OMP_PAUSE_SOFT)
-
-
-@cache
-def _openmp():
-    return ctypes.CDLL(torch._C.__file__)
