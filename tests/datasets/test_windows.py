@@ -1,4 +1,6 @@
 import tracemalloc
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -36,6 +38,16 @@ def test_decoded_copies_give_the_same_windows_however_many_fit(monkeypatch, most
     found, wanted = (windows.read(indices, np.random.default_rng(1)) for windows in (kept, plain))
     np.testing.assert_array_equal(found, wanted)
     assert np.isfinite(found).all()  # A window that would move onto the NaN stays where it is.
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no full device to write to")
+def test_windows_are_still_read_when_the_temporary_disk_is_full(monkeypatch):
+    monkeypatch.setattr("tempfile.TemporaryFile", partial(Path("/dev/full").open, "r+b"))
+    windows = Windows(
+        [Segment(in_memory("r", np.arange(30), 1), "a", 0, 30)], Framing(1, 1, 10, 10)
+    )
+    windows.keep_decoded()
+    assert windows.read([0, 1, 2]).ravel().tolist() == list(range(30))
 
 
 def test_dead_and_broken_windows_are_left_out_and_counted():

@@ -111,6 +111,18 @@ def test_frozen_weights_and_checkpointing(make):
     assert_near(found, output_and_gradients(module, x), 1e-4)
 
 
+@every_module
+def test_a_gradient_of_symbolic_zeros(make):
+    module, x = make()
+    (grad,) = torch.autograd.grad(module(x.requires_grad_()).sgn().sum(), x)
+    assert not grad.any()
+
+
+def test_gates_keep_any_order_of_an_images_axes():
+    x = torch.randn(4, 20, 16, 32).permute(0, 3, 2, 1)
+    assert pipeops.nn.CoordinateAttention(32)(x).stride() == x.stride()
+
+
 def test_a_flop_counter_sees_every_product():
     module, x = perceptron()
     with FlopCounterMode(display=False) as counter:

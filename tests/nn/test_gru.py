@@ -108,6 +108,21 @@ def test_a_sequence_of_several_stretches_equals_torch(monkeypatch, steps, batch)
     assert_near(found, wanted, 1e-5)
 
 
+@pytest.mark.slow
+def test_the_compiled_function_serves_every_length():
+    stock, initial = nn.GRU(8, 8), torch.zeros(1, 4, 8)
+    weights = stock.all_weights
+    call = torch.compile(
+        lambda x: pipeops.ops.gru.gru(x, initial, weights)[0],
+        backend="aot_eager",
+        dynamic=True,
+        fullgraph=True,
+    )
+    for length in range(11, 22):  # torch refuses to compile a function this many times.
+        x = torch.randn(length, 4, 8)
+        assert_near(with_gradients(call, [x]), with_gradients(lambda x: stock(x)[0], [x]), 1e-5)
+
+
 def test_functional_transforms_and_batched_gradients_equal_torch():
     def derivatives(layer, x):
         def call(x):

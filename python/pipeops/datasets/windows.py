@@ -87,13 +87,20 @@ class Windows:
         return _Source(block.recording.read, max(first - reach, start), latest)
 
     def keep_decoded(self) -> None:
-        """Copies up to 256 MB of samples to a temporary file, for windows that are read often."""
+        """Copies samples to the temporary file until that holds 256 MB, or its disk is full.
+
+        Windows that are read often are then decoded only once. The rest stay in their recordings.
+        """
         while self._in_recordings:
             read, earliest, latest = source = self._sources[self._in_recordings[-1]]
             end = latest + self.framing.n_times
             if len(self._spool) + (end - earliest) * self.framing.n_channels > _MOST_KEPT_VALUES:
                 return
-            kept = source._replace(read=self._spooled(read(earliest, end), earliest))
+            samples = read(earliest, end)
+            try:
+                kept = source._replace(read=self._spooled(samples, earliest))
+            except OSError:
+                return
             self._sources[self._in_recordings.pop()] = kept
 
     def _spooled(self, samples: Samples, first: int) -> Callable[[int, int], Samples]:

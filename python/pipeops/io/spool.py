@@ -24,7 +24,8 @@ class _File:
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        # Closing the buffer instead would try again to write what a full disk has refused.
+        weakref.finalize(self, self._file.raw.close)
         self.size, self._lock = 0, threading.Lock()
 
     def append(self, values: NDArray[Any]) -> int:

@@ -106,7 +106,8 @@ class Network(nn.Module, ModelDefinition):
     def fixed_parts(self) -> list[nn.Module]:
         """Returns the costly children whose output for a window is the same all through training.
 
-        Each maps one tensor to another. Training runs them on the validation windows only once.
+        Each maps one tensor to another, and no trained weight may affect either. Training runs
+        them on the validation windows only once.
         """
         return []
 

@@ -8,7 +8,10 @@ _LAYERS, _HEADS = 4, 4
 
 
 class _SelfAttention(nn.MultiheadAttention):
-    """torch's own ``forward`` hides its products from ``call_dense``, so this replaces it."""
+    """torch's weights, with a ``forward`` whose products ``call_dense`` can see.
+
+    The first ``n_queries`` tokens attend to all of them, and only their results are returned.
+    """
 
     def forward(self, tokens: Tensor, n_queries: int) -> Tensor:  # type: ignore[override]
         projected = nn.functional.linear(tokens, self.in_proj_weight, self.in_proj_bias)

@@ -97,12 +97,12 @@ class DCNv4(nn.Module):
         if x.ndim == 2:
             return self.forward(x[None])[0]
         checks.span(x.shape[2], self.kernel_size, self.padding, self.dilation)
-        # The linear layers and the sampling are all fastest with the channels last in memory.
         y = call_dense(self.output, self._sampled(x))
         return y.contiguous().mT if is_channels_last(x) else reordered(y.mT)
 
     def _projected(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the taps and the values, ``(batch, time, _)``. The input's copy is then freed."""
+        # The linear layers and the sampling are all fastest with the channels last in memory.
         steps = reordered(x.mT)
         taps = call_dense(self.taps, call_dense(self.context, steps.mT).mT)
         return taps, call_dense(self.value, steps)

@@ -32,6 +32,6 @@ def is_observed() -> bool:
     return hooks is not None or torch._C._len_torch_dispatch_stack() > 0
 
 
-def has_own_memory(tensor: torch.Tensor) -> bool:
-    """Returns False for a sparse tensor, and for one that stands for a batch of gradients."""
-    return torch._C._has_storage(tensor)
+def has_storage(tensor: torch.Tensor) -> bool:
+    """Returns False for a sparse tensor, a batch of gradients, and autograd's symbolic zeros."""
+    return torch._C._has_storage(tensor) and not tensor._is_zerotensor()

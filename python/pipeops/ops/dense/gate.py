@@ -38,7 +38,7 @@ def _suit_kernel(pixels: Tensor, rows: Tensor, columns: Tensor) -> bool:
         return False
     batch, height, width, channels = pixels.shape
     shapes = (batch, height, channels), (batch, width, channels)
-    return pixels.stride(3) == 1 and (rows.shape, columns.shape) == shapes
+    return pixels.is_contiguous() and (rows.shape, columns.shape) == shapes
 
 
 def gated(pixels: Tensor, rows: Tensor, columns: Tensor) -> Tensor:

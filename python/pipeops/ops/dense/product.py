@@ -35,6 +35,7 @@ def column_sums(matrix: Tensor) -> Tensor:
     """Returns ``matrix.sum(0)``, which torch is slow to share among threads for a tall matrix."""
     if matrix.shape[0] < 4 * _LEAST_DEPTH_OF_A_PART:
         return matrix.sum(0)
+    # One row of ones would do, but ``linear`` leaves so few rows to torch.
     return linear(matrix.new_ones(()).expand(_FEWEST_ROWS, len(matrix)), matrix.T)[0]
 
 

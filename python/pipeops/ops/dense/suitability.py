@@ -5,7 +5,7 @@ from torch import Tensor
 
 from pipeops.ops import _extension
 from pipeops.ops._backend import wants_reference
-from pipeops.ops._torch_private import has_own_memory, is_observed
+from pipeops.ops._torch_private import has_storage, is_observed
 
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
@@ -24,7 +24,7 @@ def suit_kernels(first: Tensor, *others: Tensor | None) -> bool:
             type(tensor) in _PLAIN_TYPES
             and tensor.dtype is torch.float32
             and tensor.is_cpu
-            and has_own_memory(tensor)
+            and has_storage(tensor)
             and not (tensor.is_nested or tensor.is_neg())
             and tensor.numel()
         ):

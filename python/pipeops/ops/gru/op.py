@@ -117,7 +117,7 @@ def _gradients(ctx: Any, grad: Tensor | None, _: None) -> tuple[Tensor | None, .
     # Each step's hidden term was computed from the state of the step before.
     before = torch.cat([initial[None], states[:-1]]).flatten(0, 1)
     input_rows, hidden_rows = (
-        terms.reshape(len(before), -1) for terms in (grad_input, grad_hidden)
+        terms.reshape(before.shape[0], -1) for terms in (grad_input, grad_hidden)
     )
     return (
         linear(grad_input, weight_ih.T) if ctx.needs_input_grad[0] else None,
