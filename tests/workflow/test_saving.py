@@ -40,7 +40,7 @@ def test_a_failed_save_leaves_the_old_model(model, tmp_path, monkeypatch):
     model.save(tmp_path / "model")
     model = with_config(model, labels=["x", "y"])
 
-    def full_disk(weights):
+    def full_disk(*_):
         raise OSError("no space left")
 
     monkeypatch.setattr(safetensors.torch, "save", full_disk)
