@@ -15,8 +15,9 @@ from harness.race import time_alone
 from harness.result import Result, Targets
 from support.resources import peak_growth_mb
 
-# The longer job leaves the caches, and its memory is too large for the allocator to keep.
-_MOST_FOR_TIME, _MOST_FOR_MEMORY = 20, 12
+# The usual job runs in the caches and on pages that the allocator has kept. The longer one does
+# neither, so it may take three times as long for each sample. Quadratic work would take ten.
+_MOST_FOR_TIME, _MOST_FOR_MEMORY = 30, 12
 _LEAST_MB = 2  # Less memory than this is not measured reliably.
 
 _SET_UPS = {
