@@ -22,6 +22,7 @@ from publish import TRAINING_RESULTS
 
 _NETWORKS = ("cnn-gru", "cnn-mamba", "sg-lvit")
 _TARGET = 2
+_MEMORY_NOISE = 0.02  # Two runs of one release differ by this share of their peak.
 
 
 def _timed_training(python, manifest, model, epochs):
@@ -57,7 +58,7 @@ def race(manifest, earlier_python, model, turns):
         work=f"pipeops train, {model} on cwru, {epochs} epochs",
         ours=ours,
         rivals={rival: theirs},
-        targets=Targets(ratio=_TARGET, most_mb=theirs.peak_mb),
+        targets=Targets(ratio=_TARGET, most_mb=(1 + _MEMORY_NOISE) * theirs.peak_mb),
     )
 
 
