@@ -20,13 +20,11 @@ _PYTHON = "For half of our time, one core runs the Python and the small operatio
 _MANY_LAYERS = (
     "Calling over 100 small layers from Python takes longer than ONNX Runtime's whole run."
 )
-_WEIGHTS = (
-    "For one small picture, most of the time goes to reading and packing the ResNet's weights."
-)
+_WEIGHTS = "Each call reads and packs all 45 MB of the ResNet's weights, for one small picture."
 _SAME_SWEEPS = "Both sides run the same sweeps, near the arithmetic's limit."
 _TRANSFORMS = "The cosine transforms outweigh the sweeps, and torch plans its FFTs at each call."
 _SMALL_STEPS = (
-    "A step is about a thousand small operations, and one core runs those between kernels."
+    "A step is many hundreds of small operations, and one core runs those between kernels."
 )
 
 _DCN = "nn.DCNv4(64, 64, 3, 1, 1), 5 x 64 x 9,001"
