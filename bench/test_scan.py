@@ -8,6 +8,7 @@ from harness.answers import check
 from harness.calls import bound
 from harness.cases import Case, each_of, target_for, target_of
 from harness.race import Rival
+from pipeops.ops._library import widened
 
 _CHECKED_STEPS = 600  # The reference is a loop in Python.
 
@@ -71,8 +72,8 @@ def _mambapy(case):
         block = MambaBlock(MambaConfig(case.dim, 1, d_state=case.states, expand_factor=1))
     in_a_loop = case.batch * case.dim > 100 and not case.backward
     scan = block.selective_scan_seq if in_a_loop else block.selective_scan
-    wide = torch.promote_types(case.dtype, torch.float32)  # Its state is never a half type.
-    return _with_channels_last(lambda *inputs: scan(*(x.to(wide) for x in inputs)), case)
+    # Its state is never a half type, so its inputs cannot be either.
+    return _with_channels_last(lambda *inputs: scan(*map(widened, inputs)), case)
 
 
 def _rivals(case):

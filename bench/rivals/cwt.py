@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from harness.timing import fastest_for
+from pipeops.ops._library import widened
 from rivals.openmp import keeping_thread_count
 
 OMEGA0 = 6.0
@@ -183,34 +184,30 @@ def matrix_product(x, frequencies, rate):
     return lambda x: torch.view_as_complex((x @ matrix).unflatten(-1, (len(frequencies), -1, 2)))
 
 
-def _widened(x):
-    return x.to(torch.promote_types(x.dtype, torch.float32))
-
-
 def pywt(x, frequencies, rate):
     import pywt
 
     scales = rate / np.array(frequencies)
-    return lambda x: pywt.cwt(_widened(x).numpy(), scales, PYWT_WAVELET, method="fft")[0]
+    return lambda x: pywt.cwt(widened(x).numpy(), scales, PYWT_WAVELET, method="fft")[0]
 
 
 def ptwt(x, frequencies, rate):
     import ptwt
 
     scales = rate / np.array(frequencies)
-    return lambda x: ptwt.cwt(_widened(x), scales, PYWT_WAVELET)[0]
+    return lambda x: ptwt.cwt(widened(x), scales, PYWT_WAVELET)[0]
 
 
 def ssqueezepy(x, frequencies, rate):
     os.environ["SSQ_PARALLEL"] = "1"
     import ssqueezepy
 
-    dtype = _widened(x).numpy().dtype.name
+    dtype = widened(x).numpy().dtype.name
     wavelet = ssqueezepy.Wavelet(("morlet", {"mu": OMEGA0, "dtype": dtype}))
     scales = OMEGA0 * rate / (2 * math.pi * np.sort(frequencies)[::-1])
-    return lambda x: ssqueezepy.cwt(
-        _widened(x).numpy(), wavelet, scales=scales, cache_wavelet=True
-    )[0]
+    return lambda x: ssqueezepy.cwt(widened(x).numpy(), wavelet, scales=scales, cache_wavelet=True)[
+        0
+    ]
 
 
 def pooled(transform, width):

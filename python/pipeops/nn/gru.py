@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pipeops.ops._backend import wants_reference
+from pipeops.ops.dense.suitability import is_eager
 from pipeops.ops.gru import checks, gru
 
 # The kernel first packs the weights, which takes about as long as this many of torch's steps.
@@ -39,7 +40,7 @@ class GRU(nn.GRU):
 
     def _suits_kernel(self, x: Any) -> bool:
         # A traced graph gets torch's layer, so that it stays fast on a GPU and converts to ONNX.
-        if torch.compiler.is_compiling() or torch.jit.is_tracing():  # type: ignore[attr-defined]
+        if not is_eager():
             return False
         if not isinstance(x, Tensor) or x.ndim != 3 or x.numel() == 0:
             return False
