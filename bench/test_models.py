@@ -23,6 +23,12 @@ _PAPERS_WINDOWS = {
 _TRAINING_WINDOW = (3, 3000, 12_000)
 _MOST_CHECKED_SAMPLES = 48_000  # The reference's wavelet transform would need gigabytes for more.
 _PREDICTED_AT_ONCE = 32  # the windows in a batch of `pipeops predict`
+# Compiling for every row would take minutes. These branches are compiled, by the row's model, size
+# and whether it is a training step, since there that comes level with the strongest rival.
+_WORTH_COMPILING = {
+    ("cnn-mamba", "paper", False): ("cnn",),
+    ("sg-lvit", "train", True): ("cnn", "vit"),
+}
 _PAPERS_SECONDS = 0.0262  # the time that cnn-gru's paper reports for one window
 
 
@@ -124,9 +130,9 @@ def _ours(case, weights):
     return case.call(*case.network_and_input(weights))
 
 
-def _in_torch(case, weights, make_mamba):
+def _in_torch(case, weights, make_mamba, compiled=()):
     network, x = case.network_and_input(weights)
-    return case.call(networks.in_torch(network, x, make_mamba), x)
+    return case.call(networks.in_torch(network, x, make_mamba, compiled), x)
 
 
 def _in_onnx_runtime(case, weights, make_mamba):
@@ -162,6 +168,8 @@ def _rivals(case, weights):
         tolerance = None  # Their scalograms differ from ours, so they check themselves.
     if not case.backward:
         set_ups |= exported
+    if branches := _WORTH_COMPILING.get((case.model, case.size, case.backward)):
+        set_ups["torch, compiled"] = partial(_in_torch, make_mamba=_on_numba, compiled=branches)
     return {
         name: Rival(partial(set_up, case, weights), tolerance) for name, set_up in set_ups.items()
     }

@@ -75,11 +75,13 @@ def _check(rival, network, stock, like):
     assert_near(*answers, _TOLERANCE)
 
 
-def in_torch(network, like, make_mamba=None):
-    """Returns the network in eager torch, as a module. It can be trained."""
+def in_torch(network, like, make_mamba=None, compiled=()):
+    """Returns the network in torch, with the named branches compiled. It can be trained."""
     stock = _on_stock_parts(network, like, deform.embedding_bag, make_mamba)
     rival = _Calling(_without_our_kernels(stock), stock)
     _check(rival, network, stock, like)
+    for name in compiled:
+        stock.get_submodule(name).compile(dynamic=False, options={"freezing": not stock.training})
     return rival
 
 
